@@ -1,0 +1,1 @@
+"""Files in, warehouse out: read, recognise, validate, harmonise, publish and select."""

@@ -1,0 +1,1 @@
+"""Prefect flows: thin orderings of the plain functions in the layers below."""

@@ -1,0 +1,1 @@
+"""What leaves the system: MLflow runs and registered models, scores, the HTTP endpoint and reports."""
