@@ -4,6 +4,9 @@ A message gives the cause and the remedy in a sentence. It may name files, lines
 participant's id or values: messages reach logs and Prefect's database.
 """
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class NigraError(Exception):
     """Something that Nigra refused to do, or could not."""
@@ -19,3 +22,18 @@ class UnsupportedDataError(InputError):
 
 class ConvergenceError(NigraError):
     """A fit that reached no usable answer."""
+
+
+def explain(error: Exception) -> str:
+    """A settings error in a clause. For a pydantic error, that is where and what its first fault is."""
+    if not hasattr(error, "errors"):
+        return str(error)
+    fault = error.errors()[0]
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    problem = "no such setting" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {problem}" if place else problem
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A hint at the choice that `name` may be a slip for, to follow it in a message."""
+    return "".join(f" (did you mean {match!r}?)" for match in get_close_matches(name, list(choices), n=1))

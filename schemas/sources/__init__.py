@@ -1,0 +1,1 @@
+"""The built-in layouts, one module a source."""

@@ -1,0 +1,162 @@
+"""PPMI's study-data download in its current layout (2021 on). Columns are listed in each scale's own item order."""
+
+from collections.abc import Iterable, Mapping
+
+from nigra.schemas import mapping
+from nigra.schemas.instruments import cognition, mds_updrs, non_motor
+
+_FORM = {"participant": "PATNO", "label": "EVENT_ID", "time": "INFODT"}
+_UNABLE_TO_RATE = {"unrated": ("101", "UR")}
+
+
+def _items(concepts: Iterable[str], columns: str | Iterable[str]) -> dict[str, object]:
+    return dict(zip(concepts, columns.split() if isinstance(columns, str) else columns, strict=True))
+
+
+def _coded(column: str, codes: Mapping[str, object]) -> dict[str, object]:
+    return {"column": column, "codes": codes}
+
+
+def _form(measures: Mapping[str, object], **roles: object) -> dict[str, object]:
+    return {**_FORM, "measures": measures, **roles}
+
+
+_TOOK_PART = dict.fromkeys(["enrolled", "withdr*", "complete*", "baseline*"], True)
+_DID_NOT = dict.fromkeys(["excluded", "pending", "screen*", "declined"], False)
+_PEOPLE: list[dict[str, object]] = [
+    {
+        "participant": "PATNO",
+        "cohort": _coded("COHORT", {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other"}),
+        "enrolled": _coded("ENROLL_STATUS", _TOOK_PART | _DID_NOT),
+        "baseline": "ENROLL_DATE",
+        "baseline_age": "ENROLL_AGE",
+    },
+    {"participant": "PATNO", "sex": _coded("SEX", {"0": "female", "1": "male"}), "birth": "BIRTHDT"},
+    {"participant": "PATNO", "education_years": "EDUCYRS"},
+    {"participant": "PATNO", "label": "EVENT_ID", "age": "AGE_AT_VISIT"},
+]
+
+# In order of precedence. NUPDRS3 is only a visit's first exam, so it gives no state; "unknown" means treated.
+_MED_STATE = [
+    _coded("PDSTATE", {"1": "on", "3": "off"}),
+    _coded("PAG_NAME", {"NUPDR3OF": "off", "NUPDR3ON": "on", "NUPDRS3A": "on", "*": ""}),
+    _coded("ON_OFF_DOSE", {"1": "off", "2": "on"}),
+    _coded("PDTRTMNT", {"0": "untreated", "1": "unknown"}),
+    _coded("PDMEDYN", {"0": "untreated", "1": "unknown"}),
+]
+_PART_3 = """
+    NP3SPCH NP3FACXP NP3RIGN NP3RIGRU NP3RIGLU NP3RIGRL NP3RIGLL NP3FTAPR NP3FTAPL NP3HMOVR NP3HMOVL NP3PRSPR NP3PRSPL
+    NP3TTAPR NP3TTAPL NP3LGAGR NP3LGAGL NP3RISNG NP3GAIT NP3FRZGT NP3PSTBL NP3POSTR NP3BRADY NP3PTRMR NP3PTRML NP3KTRMR
+    NP3KTRML NP3RTARU NP3RTALU NP3RTARL NP3RTALL NP3RTALJ NP3RTCON"""
+_PART_2 = "NP2SPCH NP2SALV NP2SWAL NP2EAT NP2DRES NP2HYGN NP2HWRT NP2HOBB NP2TURN NP2TRMR NP2RISE NP2WALK NP2FREZ"
+_MOTOR = [
+    _form(_items(mds_updrs.PART_1_RATER, "NP1COG NP1HALL NP1DPRS NP1ANXS NP1APAT NP1DDS"), **_UNABLE_TO_RATE),
+    _form(
+        _items(mds_updrs.PART_1_PATIENT, "NP1SLPN NP1SLPD NP1PAIN NP1URIN NP1CNST NP1LTHD NP1FATG"), **_UNABLE_TO_RATE
+    ),
+    _form(_items(mds_updrs.PART_2, _PART_2) | {"mds_updrs_2": "NP2PTOT"}, **_UNABLE_TO_RATE),
+    _form(
+        _items(mds_updrs.PART_3, _PART_3)
+        | {"mds_updrs_3_3d": ["NP3RIGRL", "PN3RIGRL"], "mds_updrs_3": "NP3TOT", "hoehn_yahr": "NHY"},
+        med_state=_MED_STATE,
+        has_dbs=["DBSYN", "DBS_STATUS"],
+        prefer_filled="HRPOSTMED",
+        **_UNABLE_TO_RATE,
+    ),
+    _form(
+        _items(mds_updrs.PART_4, "NP4WDYSK NP4DYSKI NP4OFF NP4FLCTI NP4FLCTX NP4DYSTN") | {"mds_updrs_4": "NP4TOT"},
+        **_UNABLE_TO_RATE,
+    ),
+    _form({"schwab_england": "MSEADLG"}),
+]
+
+_MOCA = """
+    MCAALTTM MCACUBE MCACLCKC MCACLCKN MCACLCKH MCALION MCARHINO MCACAMEL MCAFDS MCABDS MCAVIGIL MCAVF MCAREC1 MCAREC2
+    MCAREC3 MCAREC4 MCAREC5 MCADATE MCAMONTH MCAYR MCADAY MCAPLACE MCACITY MCASER7 MCASNTNC MCAABSTR"""
+_COGNITION = [
+    _form(_items(cognition.MOCA, _MOCA) | {"moca": "MCATOT"}),
+    _form(_items(cognition.HVLT, "HVLTRT1 HVLTRT2 HVLTRT3 HVLTRDLY HVLTREC HVLTFPRL HVLTFPUN")),
+    _form(_items(cognition.BENTON, (f"BJLOT{n}" for n in range(1, 31))) | {"benton": "JLO_TOTRAW"}),
+    _form({name: name.upper().replace("_", "") for name in cognition.LNS} | {"lns": "LNS_TOTRAW"}),
+    _form({"semantic_fluency": "VLTANIM"}),
+    _form({"sdmt": "SDMTOTAL"}),
+    _form({"cognitive_state": "COGSTATE"}),
+]
+
+_GDS = """
+    GDSSATIS GDSDROPD GDSEMPTY GDSBORED GDSGSPIR GDSAFRAD GDSHAPPY GDSHLPLS GDSHOME GDSMEMRY GDSALIVE GDSWRTLS GDSENRGY
+    GDSHOPLS GDSBETER"""
+_RBDSQ = """
+    DRMVIVID DRMAGRAC DRMNOCTB SLPLMBMV SLPINJUR DRMVERBL DRMFIGHT DRMUMV DRMOBJFL MVAWAKEN DRMREMEM SLPDSTRB
+    STROKE HETRA PARKISM RLS NARCLPSY DEPRS EPILEPSY BRNINFM CNSOTH"""
+_QUIP = "TMGAMBLE CNTRLGMB TMSEX CNTRLSEX TMBUY CNTRLBUY TMEAT CNTRLEAT TMTORACT TMTMTACT TMTRWD"
+_NON_MOTOR = [
+    _form(_items(non_motor.GDS, _GDS)),
+    _form(_items(non_motor.STAI, (f"STAIAD{n}" for n in range(1, 41)))),
+    # A 9 is catheter use up to item 21, which scores 3, and "not applicable" after it.
+    _form({f"scopa_aut_{n}": _coded(f"SCAU{n}", {"9": 3 if n <= 21 else 0}) for n in range(1, 26)}),
+    _form(_items(non_motor.RBDSQ, _RBDSQ)),
+    _form(_items(non_motor.EPWORTH, (f"ESS{n}" for n in range(1, 9)))),
+    _form(_items(non_motor.QUIP, _QUIP)),
+    _form(_items(non_motor.UPSIT, (f"SCENT_{n:02}_CORRECT" for n in range(1, 41))) | {"upsit": "TOTAL_CORRECT"}),
+]
+
+_MARKERS: list[dict[str, object]] = [
+    _form(
+        {
+            f"sbr_{region}_{side}": f"DATSCAN_{region}_{side[0]}".upper()
+            for region in ("caudate", "putamen")
+            for side in ("left", "right")
+        },
+        time="DATSCAN_DATE",
+    ),
+    # RUNDATE dates the assay, not the visit. The other names of these analytes are other assays.
+    {
+        "participant": "PATNO",
+        "label": "CLINICAL_EVENT",
+        "where": {"TYPE": "Cerebrospinal Fluid"},
+        "measure": "TESTNAME",
+        "value": "TESTVALUE",
+        "unit": "UNITS",
+        "prefer_latest": "RUNDATE",
+        "measures": {
+            "csf_alpha_synuclein": "CSF Alpha-synuclein",
+            "csf_abeta42": "ABeta 1-42",
+            "csf_total_tau": "tTau",
+            "csf_phospho_tau": "pTau",
+        },
+    },
+]
+
+_LEDD_LOG = {
+    "participant": "PATNO",
+    "drug": "LEDTRT",
+    "strength": "LEDDOSSTR",
+    "strength_mg": "LEDDSTRMG",
+    "units_per_dose": "LEDDOSE",
+    "doses_per_day": "LEDDOSFRQ",
+    "reported_ledd": "LEDD",
+    "start": "STARTDT",
+    "stop": "STOPDT",
+}
+
+_VISIT_MONTHS = {f"V{n:02}": month for n, month in enumerate([3, 6, 9, *range(12, 60, 6), *range(60, 193, 12)], 1)}
+_REMOTE_MONTHS = {"R01": 6} | {f"R{n:02}": _VISIT_MONTHS[f"V{n:02}"] + 6 for n in (4, 6, 8, 10, *range(12, 21))}
+
+PPMI = mapping.Mapping.model_validate(
+    {
+        "source": "ppmi",
+        "month_only": True,
+        "complete_medication_log": True,
+        "skip_blank_forms": True,
+        "newest_file_wins": True,
+        # These have the headers of the tables below, but other contents.
+        "ignore_files": ["Deprecated_*", "Pilot_*", "Remote_*", "FOUND_*", "Olfactory_UPSIT*"],
+        "schedule": {
+            "months": {"BL": 0} | _VISIT_MONTHS | _REMOTE_MONTHS,
+            "fold": dict.fromkeys(["SCBL", "RS1", "SC"], "BL"),
+            "not_visits": ["LOG", "ED", "AUT", "CONSENT", "RANDOM", "OL*"],
+        },
+        "tables": [*_PEOPLE, *_MOTOR, *_COGNITION, *_NON_MOTOR, *_MARKERS, _LEDD_LOG],
+    }
+)

@@ -1,0 +1,30 @@
+"""The fixed words of the warehouse, and the spellings that need no codes in a mapping."""
+
+from typing import Literal, get_args
+
+MedState = Literal["untreated", "off", "on", "unknown"]
+MED_STATES: tuple[str, ...] = get_args(MedState)
+COHORTS = ("patient", "prodromal", "control", "swedd", "other")
+SEXES = ("female", "male")
+SEVERITIES = ("rejected", "repaired", "ignored", "doubtful")
+
+_YES_NO = dict.fromkeys(["1", "y", "yes", "true"], True) | dict.fromkeys(["0", "n", "no", "false"], False)
+
+# Numbers have no entry for sex or cohort: every source numbers them its own way.
+CODED_ROLES: dict[str, dict[str, str] | dict[str, bool]] = {
+    "sex": {"f": "female", "female": "female", "woman": "female", "m": "male", "male": "male", "man": "male"},
+    "cohort": {name: name for name in COHORTS}
+    | {"pd": "patient", "parkinson's disease": "patient", "hc": "control", "healthy control": "control"},
+    "med_state": {name: name for name in MED_STATES},
+    "enrolled": _YES_NO,
+    "has_dbs": _YES_NO,
+}
+
+# Columns that stand beside concepts in a table of visits, at one stage or another.
+RESERVED_NAMES = frozenset(
+    """
+    age baseline baseline_age birth cohort date dbs dbs_years education_years enrolled female file has_dbs held_out
+    label ledd ledd_complete ledd_known line med_state participant_id precedence preference sex source source_id time
+    treatment_start treatment_start_years visit visit_id years
+    """.split()  # noqa: SIM905
+)
