@@ -1,1 +1,74 @@
-"""Synthetic cohorts."""
+"""Synthetic cohorts: raw files in the real layouts, and the truth that they hold.
+
+`people`, `therapy`, `motor` and `nonmotor` tell the story, `study` and `clinic` observe it, `truth` scores it, and
+the `*_files` modules lay it out. This package judges the harmoniser, so it shares no code with it.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from nigra.errors import InputError
+from nigra.synth.clinic import Clinic, draw_clinic
+from nigra.synth.emr_files import write_emr
+from nigra.synth.ppmi_files import write_ppmi
+from nigra.synth.study import Study, draw_study
+from nigra.synth.truth import Truth, truth_of
+
+__all__ = ["Truth", "simulate", "write"]
+
+FEWEST = 10
+PARTS = ("ppmi", "emr", "truth")
+NOTICE = "SYNTHETIC.txt"
+NOTICE_OPENING = "These data are synthetic. Nigra generated them, and they describe no real person."
+
+
+def simulate(participants: int = 900, seed: int = 0) -> Truth:
+    """The truth of a study of `participants` people and of a clinic a seventh of its size."""
+    return truth_of(*_draw(participants, seed))
+
+
+def write(folder: str | Path, participants: int = 900, seed: int = 0) -> Truth:
+    """Write that cohort to `folder`/ppmi, /emr and /truth, in place of an earlier one, and return its truth."""
+    folder = Path(folder)
+    _refuse_others_files(folder)
+    study, clinic = _draw(participants, seed)
+    for part in PARTS:
+        if (folder / part).exists():
+            shutil.rmtree(folder / part)
+        (folder / part).mkdir(parents=True)
+        notice = f"{NOTICE_OPENING}\nseed: {seed}\nparticipants: {participants}\n"
+        (folder / part / NOTICE).write_bytes(notice.encode())
+    write_ppmi(_stream(seed, "ppmi"), study, folder / "ppmi")
+    write_emr(_stream(seed, "emr"), clinic, folder / "emr")
+    truth = truth_of(study, clinic)
+    truth.write(folder / "truth")
+    return truth
+
+
+def _stream(seed: int, purpose: str) -> Generator:
+    """Each source and each writer has its own random numbers, so a change to one leaves the others as they were."""
+    return np.random.default_rng([seed, *purpose.encode()])
+
+
+def _draw(participants: int, seed: int) -> tuple[Study, Clinic]:
+    if participants < FEWEST:
+        raise InputError(f"A synthetic cohort needs at least {FEWEST} participants: ask for more.")
+    if seed < 0:
+        raise InputError("The seed is negative: give 0 or more.")
+    study = draw_study(_stream(seed, "study"), participants)
+    return study, draw_clinic(_stream(seed, "clinic"), max(FEWEST, round(participants / 7)))
+
+
+def _refuse_others_files(folder: Path) -> None:
+    if not folder.exists():
+        return
+    if not folder.is_dir() or not all(_is_ours(entry) for entry in folder.iterdir()):
+        raise InputError(f"{folder} holds files that are not a synthetic cohort: choose a new or empty folder.")
+
+
+def _is_ours(entry: Path) -> bool:
+    notice = entry / NOTICE
+    return entry.name in PARTS and notice.is_file() and notice.read_bytes().startswith(NOTICE_OPENING.encode())
