@@ -1,0 +1,1 @@
+"""The latent time joint mixed-effects model of Iddi and colleagues."""

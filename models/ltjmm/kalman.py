@@ -1,0 +1,101 @@
+"""What a person's visits say about their effects, one value at a time, for many posterior draws at once.
+
+Given the population parameters, a person's effects and time shift are jointly normal and never change. So a Kalman
+filter without dynamics is exact, and its state after each visit is that visit's score.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nigra.models.frames import Floats, Ints
+from nigra.models.ltjmm.cohort import Cohort
+from nigra.models.ltjmm.lanes import LANES, aligned, into_lanes, kernel, load, spread, store
+from nigra.models.ltjmm.parameters import Effects, Parameters
+
+MEAN, VARIANCE = range(2)
+MAX_LOG_VARIANCE = 25.0  # beyond this a prior is flat anyway, and the filter would lose its precision
+
+
+class Filtered(NamedTuple):
+    """Means and variances, in that order along the first axis, under each draw."""
+
+    shift: Floats  # (2, visits, draws) of the time shift, given the rows up to and including each
+    predicted: Floats  # (2, visits, outcomes, draws) of each value, given the person's values before it
+
+
+def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: bool = False) -> Filtered:
+    """Filter under `draws`, a multiple of `LANES` in number. `predicted` is empty unless `predict` asks for it."""
+    (visits, outcomes), blocks = cohort.values.shape, len(draws.gamma) // LANES
+    shift, predicted = aligned(2, visits, blocks), aligned(2, visits if predict else 0, outcomes, blocks)
+    log_variance = np.einsum("pc,dc->pd", cohort.variance_design, draws.tau).clip(max=MAX_LOG_VARIANCE)
+    shift_variance = np.exp(log_variance, order="C").reshape(-1, blocks, LANES)
+    data = (np.array(array, order="C") for array in (cohort.person, cohort.years, cohort.values, cohort.design))
+    packed = map(into_lanes, (draws.beta, draws.gamma, draws.sigma**2, draws.covariance(effects)))
+    size = len(effects.outcome) + 1
+    _filter(*data, effects.slope, shift_variance, *packed, aligned(size + 2, size | 1), shift, predicted)  # type: ignore[call-arg]
+    return Filtered(*(array.reshape(*array.shape[:-2], blocks * LANES) for array in (shift, predicted)))
+
+
+def mixture(moments: Floats) -> tuple[Floats, Floats]:
+    """The mean and SD over all draws, which adds the uncertainty of the parameters to the person's own."""
+    return moments[MEAN].mean(axis=-1), np.sqrt(moments[VARIANCE].mean(axis=-1) + moments[MEAN].var(axis=-1))
+
+
+@kernel
+def _filter(
+    person: Ints,
+    years: Floats,
+    values: Floats,
+    design: Floats,
+    slope: Ints,
+    shift_variance: Floats,
+    beta: Floats,
+    gamma: Floats,
+    noise: Floats,
+    covariance: Floats,
+    state: Floats,
+    shift: Floats,
+    predicted: Floats,
+) -> None:
+    """`state` holds the lower half of the covariance of the effects and the shift, then their mean, then a gain."""
+    last, zero = covariance.shape[1], spread(0.0)
+    mean, gain = last + 1, last + 2
+    for block in range(len(beta)):
+        for row in range(len(person)):
+            if row == 0 or person[row] != person[row - 1]:
+                for i in range(last + 1):
+                    store(state, (mean, i), zero)
+                    for j in range(i + 1):
+                        store(state, (i, j), load(covariance, (block, i, j)) if i < last else zero)
+                store(state, (last, last), load(shift_variance, (person[row], block)))
+
+            for k in range(len(slope)):
+                missing = math.isnan(values[row, k])
+                if missing and predicted.shape[1] == 0:
+                    continue
+                s, t, rate = max(slope[k], 0), years[row] if slope[k] >= 0 else 0.0, load(gamma, (block, k))
+                for i in range(last + 1):
+                    own = load(state, (max(i, k), min(i, k))) + t * load(state, (max(i, s), min(i, s)))
+                    store(state, (gain, i), own + rate * load(state, (last, i)))
+                expected = load(state, (mean, k)) + t * load(state, (mean, s))
+                expected += rate * (years[row] + load(state, (mean, last)))
+                for c in range(design.shape[1]):
+                    expected += design[row, c] * load(beta, (block, k, c))
+                variance = load(state, (gain, k)) + t * load(state, (gain, s)) + rate * load(state, (gain, last))
+                variance += load(noise, (block, k))
+                if predicted.shape[1]:
+                    store(predicted, (MEAN, row, k, block), expected)
+                    store(predicted, (VARIANCE, row, k, block), variance)
+                if missing:
+                    continue
+                precision, surprise = 1.0 / variance, values[row, k] - expected
+                for i in range(last + 1):
+                    weight = load(state, (gain, i)) * precision
+                    store(state, (mean, i), load(state, (mean, i)) + weight * surprise)
+                    for j in range(i + 1):
+                        store(state, (i, j), load(state, (i, j)) - weight * load(state, (gain, j)))
+
+            store(shift, (MEAN, row, block), load(state, (mean, last)))
+            store(shift, (VARIANCE, row, block), load(state, (last, last)))

@@ -1,0 +1,142 @@
+"""Time shifts, forecasts and simulations for new people, with no sampler."""
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from nigra.errors import InputError
+from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
+from nigra.models.ltjmm.cohort import Cohort, with_intercept
+from nigra.models.ltjmm.kalman import mixture, run_filter
+from nigra.models.ltjmm.parameters import Parameters
+from nigra.models.ltjmm.population import Population
+from nigra.models.panel import KEYS, Panel
+
+Z_95 = float(ndtri(0.975))
+PART = 4096  # visits filtered at a time
+SKIPPED = "a visit that lacks a covariate was left out"
+
+
+def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
+    """Each visit's time shift and latent time."""
+    columns = population.columns
+    panel = columns.panel(visits)
+    complete = columns.complete(panel)
+    cohort = columns.cohort(panel, complete)
+    filtered = np.empty((2, len(cohort.person)))
+    for rows, part in cohort.parts(PART):
+        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
+    mean, sd = moments = np.full((2, len(panel)), np.nan)
+    moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
+
+    shift = {"": mean, "_lower": mean - Z_95 * sd, "_upper": mean + Z_95 * sd}
+    scores = {f"time_shift{end}": value for end, value in shift.items()}
+    scores |= {f"latent_time{end}": value + panel.years for end, value in shift.items()}
+    measures, flags = _evidence(population, panel, cohort, complete, hindsight)
+    reasons = _missing(columns.predictors, panel.matrix(columns.predictors))
+    return panel.scores(scores, measures=measures, reasons=reasons, flags=flags)
+
+
+def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
+    """A row for each row of `at` and each outcome, given all of the person's `visits`."""
+    columns = population.columns
+    panel = columns.panel(visits)
+    complete = columns.complete(panel)
+    cohort = columns.cohort(panel, complete)
+    future = Panel.of(columns_of(at, KEYS, columns.covariates), columns.covariates)
+    last = _last_rows(panel, complete, future)
+    known = last >= 0
+    covariates = future.matrix(columns.covariates)
+    held = _last_known(panel, columns.covariates)[panel.person[last[known]]]
+    covariates[known] = np.where(np.isnan(covariates[known]), held, covariates[known])
+
+    person = cohort.person[np.cumsum(complete)[last[known]] - 1]
+    joined, queries = cohort.with_queries(person, future.years[known], with_intercept(covariates[known]))
+    predicted = np.empty((2, *joined.values.shape))
+    for rows, part in joined.parts(PART):
+        predicted[:, rows] = mixture(run_filter(part, population.draws, population.effects, predict=True).predicted)
+    quantiles = np.full((3, len(columns.scales), len(future)), np.nan)
+    for k, scale in enumerate(columns.scales.values()):
+        mean, sd = predicted[:, queries, k]
+        quantiles[:, k, known] = scale.to_values(mean + scale.sign * Z_95 * np.outer([0, -1, 1], sd))
+
+    measures, flags = (
+        {text: np.append(mask, False)[last] for text, mask in masks.items()}
+        for masks in _evidence(population, panel, cohort, complete, hindsight=True)
+    )
+    names = ["years", *columns.covariates]
+    for text, mask in _unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
+        flags[text] = flags[text] | mask
+    reasons = {"the person has no visit with every covariate": ~known}
+    notes = pl.DataFrame(
+        future.scores({"row": np.arange(len(future))}, measures=measures, reasons=reasons, flags=flags)
+    )
+    long = notes[np.repeat(np.arange(len(future)), len(columns.scales))]
+    values = quantiles[:, :, np.argsort(future.order)].swapaxes(1, 2).reshape(3, -1)
+    bands = {
+        name: pl.when(pl.col("reason").is_null()).then(pl.Series(value))
+        for name, value in zip(("median", "lower", "upper"), values, strict=True)
+    }
+    outcome = pl.Series("outcome", columns.outcomes * len(future), dtype=pl.String)
+    return like(long.select(*KEYS, outcome, **bands).hstack(long.select("measures", "flags", "reason")), at)
+
+
+def simulate(population: Population, parameters: Parameters, at: Frame, seed: int) -> Frame:
+    """New people drawn from the model with these `parameters`, seen at the visits of `at`."""
+    columns, effects, rng = population.columns, population.effects, np.random.default_rng(seed)
+    panel = Panel.of(columns_of(at, [*KEYS, *columns.predictors]), columns.predictors, columns.outcomes)
+    if not (complete := columns.complete(panel)).all():
+        raise InputError("Simulating needs every covariate at every visit; fill in or drop the rows that lack one.")
+    cohort = columns.cohort(panel, complete)
+    shift = rng.normal(scale=np.exp(cohort.variance_design @ parameters.tau / 2))[cohort.person]
+    free = parameters.covariance(effects)[np.ix_(effects.free, effects.free)]
+    drawn = rng.multivariate_normal(np.zeros(len(free)), free, cohort.num_people, method="cholesky") @ effects.basis.T
+    scores = (
+        rng.normal(cohort.design @ parameters.beta.T, parameters.sigma) + drawn[cohort.person, : len(effects.slope)]
+    )
+    scores += np.outer(cohort.years + shift, parameters.gamma)
+    scores += (drawn[:, effects.slope] * effects.sloped)[cohort.person] * cohort.years[:, None]
+    values = {name: scale.to_values(scores[:, k]) for k, (name, scale) in enumerate(columns.scales.items())}
+    table = panel.table.hstack([pl.Series("true_time_shift", shift)]).update(pl.DataFrame(values))
+    return like(table[np.argsort(panel.order)], at, same_rows=True)
+
+
+def _evidence(
+    population: Population, panel: Panel, cohort: Cohort, complete: Bools, hindsight: bool
+) -> tuple[dict[str, Bools], dict[str, Bools]]:
+    """The measures and the flags of each row, from the visits within its horizon."""
+    outcomes, others = population.columns.outcomes, ["years", *population.columns.predictors]
+    observed, unusual = np.zeros((2, len(panel), len(outcomes)), dtype=bool)
+    observed[complete], unusual[complete] = cohort.observed, population.unusual(outcomes, cohort.values)
+    unusual = np.column_stack([unusual, population.unusual(others, panel.matrix(others)) & complete[:, None]])
+    flags = _unlike(outcomes + others, panel.seen(unusual, hindsight))
+    flags[SKIPPED] = panel.seen(~complete[:, None], hindsight)[:, 0]
+    return dict(zip(outcomes, panel.seen(observed, hindsight).T, strict=True)), flags
+
+
+def _unlike(names: list[str], unusual: Bools) -> dict[str, Bools]:
+    return {f"{name} is unlike the training data": mask for name, mask in zip(names, unusual.T, strict=True)}
+
+
+def _missing(names: list[str], matrix: Floats) -> dict[str, Bools]:
+    return {f"{name} is missing": mask for name, mask in zip(names, np.isnan(matrix).T, strict=True)}
+
+
+def _last_rows(panel: Panel, complete: Bools, future: Panel) -> Ints:
+    """For each row of `future`, its person's last complete row of `panel`; -1 if there is none."""
+    seen, wanted = panel.table["participant_id"].filter(pl.Series(complete)), future.table["participant_id"]
+    ids = pl.concat([seen.to_frame(), wanted.to_frame()], how="vertical_relaxed").to_series()
+    code = (ids if ids.dtype.is_numeric() else ids.cast(pl.String)).rank("dense").cast(pl.Int64).to_numpy()
+    last = np.full(len(ids) + 1, -1)
+    np.maximum.at(last, code[: len(seen)], np.flatnonzero(complete))
+    return last[code[len(seen) :]]
+
+
+def _last_known(panel: Panel, names: list[str]) -> Floats:
+    """Each person's latest value of each column; the mean, where visits at one time differ."""
+    result = np.empty((panel.num_people, len(names)))
+    for position, column in enumerate(panel.matrix(names).T):
+        years = np.where(np.isnan(column), -np.inf, panel.years)
+        latest = years == np.maximum.reduceat(years, panel.starts[:-1])[panel.person]
+        result[:, position] = np.bincount(panel.person[latest], column[latest]) / np.bincount(panel.person[latest])
+    return result

@@ -1,0 +1,51 @@
+"""From a frame of visits to a cohort that can be fitted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from nigra.errors import UnsupportedDataError
+from nigra.models.frames import Bools, Floats, Ints
+from nigra.models.ltjmm.population import Columns, usual_range
+from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
+from nigra.models.panel import Panel
+
+
+def training_rows(panel: Panel, columns: Columns) -> Bools:
+    """The visits that have every covariate, of the people who have an outcome at one of them."""
+    complete, values = columns.complete(panel), panel.matrix(columns.outcomes)
+    observed = ~np.isnan(values) & complete[:, None]
+    for name, column, seen in zip(columns.outcomes, values.T, observed.T, strict=True):
+        if len(np.unique(panel.person[seen])) < MIN_PEOPLE:
+            raise UnsupportedDataError(
+                f"Fewer than {MIN_PEOPLE} people have outcome {name!r} together with every covariate; "
+                "leave out that outcome or the covariates that they lack."
+            )
+        if not np.ptp(column[seen]):
+            raise UnsupportedDataError(f"Outcome {name!r} is constant; leave it out.")
+    return complete & panel.seen(observed.any(axis=1, keepdims=True), hindsight=True)[:, 0]
+
+
+def with_normal_scores(columns: Columns, panel: Panel, rows: Bools, group: str | None) -> Columns:
+    """`columns` with each outcome's scale learned from `rows`."""
+    groups, scales = _codes(panel, group), {}
+    for (name, scale), values in zip(columns.scales.items(), panel.matrix(columns.outcomes).T, strict=True):
+        seen = rows & ~np.isnan(values)
+        scales[name] = Scale.normal_scores(name, values[seen], panel.person[seen], groups[seen], scale.sign)
+    return replace(columns, scales=scales)
+
+
+def usual_ranges(columns: Columns, panel: Panel, rows: Bools) -> dict[str, Floats]:
+    others: Sequence[str] = ["years", *columns.predictors]
+    matrix = np.column_stack([columns.scores(panel), panel.matrix(others)])[rows]
+    return {name: usual_range(column) for name, column in zip([*columns.outcomes, *others], matrix.T, strict=True)}
+
+
+def _codes(panel: Panel, group: str | None) -> Ints:
+    """Each row's group as a number; -1 where it is unknown."""
+    if group is None:
+        return np.full(len(panel), -1)
+    labels = panel.table.select(group).fill_nan(None).to_series().cast(pl.String)
+    return labels.rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()
