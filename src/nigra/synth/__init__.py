@@ -4,7 +4,6 @@
 the `*_files` modules lay it out. This package judges the harmoniser, so it shares no code with it.
 """
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -31,14 +30,12 @@ def simulate(participants: int = 900, seed: int = 0) -> Truth:
 
 
 def write(folder: str | Path, participants: int = 900, seed: int = 0) -> Truth:
-    """Write that cohort to `folder`/ppmi, /emr and /truth, in place of an earlier one, and return its truth."""
+    """Write that cohort to `folder`/ppmi, /emr and /truth, over an earlier one, and return its truth."""
     folder = Path(folder)
     _refuse_others_files(folder)
     study, clinic = _draw(participants, seed)
     for part in PARTS:
-        if (folder / part).exists():
-            shutil.rmtree(folder / part)
-        (folder / part).mkdir(parents=True)
+        (folder / part).mkdir(parents=True, exist_ok=True)
         notice = f"{NOTICE_OPENING}\nseed: {seed}\nparticipants: {participants}\n"
         (folder / part / NOTICE).write_bytes(notice.encode())
     write_ppmi(_stream(seed, "ppmi"), study, folder / "ppmi")
@@ -63,12 +60,12 @@ def _draw(participants: int, seed: int) -> tuple[Study, Clinic]:
 
 
 def _refuse_others_files(folder: Path) -> None:
-    if not folder.exists():
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    if not folder.is_dir() or not all(_is_ours(entry) for entry in folder.iterdir()):
+    parts = [folder / part for part in PARTS if (folder / part).exists()]
+    if not parts or not all(_is_ours(part / NOTICE) for part in parts):
         raise InputError(f"{folder} holds files that are not a synthetic cohort: choose a new or empty folder.")
 
 
-def _is_ours(entry: Path) -> bool:
-    notice = entry / NOTICE
-    return entry.name in PARTS and notice.is_file() and notice.read_bytes().startswith(NOTICE_OPENING.encode())
+def _is_ours(notice: Path) -> bool:
+    return notice.is_file() and notice.read_bytes().startswith(NOTICE_OPENING.encode())

@@ -50,7 +50,7 @@ def draw_clinic(rng: Generator, size: int) -> Clinic:
     therapy = Therapy.draw(rng, people, start, days[everyone, count - 1], DAYS_A_YEAR)
     people = people.with_columns(
         source_id=pl.Series(1000 + rng.permutation(50 * size)[:size]).cast(pl.String).str.zfill(8),
-        first_visit=pl.lit(date(2006, 1, 1)) + pl.duration(days=pl.Series(rng.integers(0, 2500, size))),
+        first_visit=pl.lit(date(2006, 1, 1)) + pl.duration(days=pl.lit(rng.integers(0, 2500, size))),
         age_days=(pl.col("baseline_age") * DAYS_A_YEAR).cast(pl.Int64) + rng.integers(0, 28, size),
         start_day=therapy.start(),
     ).with_columns(baseline_age=pl.col("age_days") / DAYS_A_YEAR)
@@ -61,8 +61,8 @@ def draw_clinic(rng: Generator, size: int) -> Clinic:
         day=day, years=day / DAYS_A_YEAR, ledd=therapy.ledd(person, day), dbs=pl.lit(False)
     )
     examined = pl.Series((number == 0) | ((number == decision[person]) & (entry[person] == "new")))
-    state = pl.when(pl.col("ledd") == 0).then(pl.lit("untreated"))
-    state = state.when(chance(rng, visits.height, 0.7)).then(pl.lit("on")).otherwise(pl.lit("off"))
+    treated_state = pl.Series(rng.choice(["on", "off"], visits.height, p=[0.7, 0.3]))
+    state = pl.when(pl.col("ledd") == 0).then(pl.lit("untreated")).otherwise(treated_state)
     visits = visits.with_columns(med_state=state, date=date_of("day"))
     scores = motor.examination(rng, motor.with_good_and_bad_days(rng, visits), motor.ORIGINAL)
     findings = ["med_state", *(score.name for score in scores)]

@@ -54,14 +54,14 @@ NON_MOTOR_LEVEL = {"patient": 1.0, "prodromal": 1.0, "control": 0.52, "swedd": 1
 
 
 def with_good_and_bad_days(rng: Generator, visits: pl.DataFrame) -> pl.DataFrame:
-    """Add how the person is on the day, which all of the visit's motor ratings share."""
-    return visits.with_columns(motor_day=scatter(rng, visits.height, 0.15), tremor_day=scatter(rng, visits.height, 0.2))
+    """Add how the person is on the day, which all of the visit's UPDRS ratings share."""
+    return visits.with_columns(day_level=scatter(rng, visits.height, 0.21), tremor_day=scatter(rng, visits.height, 0.2))
 
 
 def _domains(visits: pl.DataFrame) -> dict[str, Array]:
-    day = visits["motor_day"].to_numpy()
-    body = burden(visits, 1.08) * day
-    tremor = burden(visits, 0.5) * (visits["true_tremor"] * visits["tremor_day"]).to_numpy()
+    day = visits["day_level"].to_numpy()
+    body = burden(visits, 1.4) * day
+    tremor = burden(visits, 0.6) * (visits["true_tremor"] * visits["tremor_day"]).to_numpy()
     # The disease starts on one side and spreads to the other.
     excess = visits["true_right_excess"].to_numpy() / (1 + 0.15 * progress(visits))
     return {
@@ -71,8 +71,8 @@ def _domains(visits: pl.DataFrame) -> dict[str, Array]:
         "tremor": tremor,
         "right_tremor": tremor * (1 + np.clip(1.4 * excess, -0.95, 0.95)),
         "left_tremor": tremor * (1 - np.clip(1.4 * excess, -0.95, 0.95)),
-        "axial": burden(visits, 1.3) * day * visits["true_axial"].to_numpy(),
-        "daily": burden(visits, 1.5) * day * factor(visits["true_mood"].to_numpy(), 0.35),
+        "axial": burden(visits, 1.6) * day * visits["true_axial"].to_numpy(),
+        "daily": burden(visits, 1.9) * day * factor(visits["true_mood"].to_numpy(), 0.35),
     }
 
 
@@ -87,8 +87,8 @@ def daily_living(rng: Generator, visits: pl.DataFrame) -> list[pl.Series]:
 
 def non_motor_experiences(rng: Generator, visits: pl.DataFrame) -> list[pl.Series]:
     """Part I."""
-    level = visits["cohort"].replace_strict(NON_MOTOR_LEVEL).to_numpy() * (1 + 0.15 * progress(visits))
-    level = level * scatter(rng, visits.height, 0.2)
+    level = visits["cohort"].replace_strict(NON_MOTOR_LEVEL).to_numpy() * (1 + 0.19 * progress(visits))
+    level = level * visits["day_level"].to_numpy()
     traits = {domain for domain, _ in PART_1.values()}
     return _ratings(rng, PART_1, {name: level * factor(visits[f"true_{name}"].to_numpy(), 0.65) for name in traits})
 

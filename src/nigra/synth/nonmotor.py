@@ -59,7 +59,9 @@ def questionnaire(rng: Generator, visits: pl.DataFrame, name: str) -> list[pl.Se
     items = columns(numbered(f"{name}_", count), points)
     if name == "rbdsq":
         diagnosed = (visits["month"] >= visits["diagnosis_month"]).fill_null(False)
-        items.append((diagnosed | (visits["true_mood"] > 1.5)).cast(pl.Int8).alias("rbdsq_13"))
+        depressed = visits["true_mood"] > 1.5
+        conditions = {"parkinsonism": diagnosed, "depression": depressed, "rbdsq_13": diagnosed | depressed}
+        items += [present.cast(pl.Int8).alias(condition) for condition, present in conditions.items()]
     return items
 
 

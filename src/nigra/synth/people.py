@@ -30,8 +30,8 @@ class Group(NamedTuple):
 
 
 GROUPS = {
-    "patient": Group(61.6, 9.7, CLOCK_AT_ENTRY, 2.5, 1.0),
-    "prodromal": Group(68.8, 5.8, 0.9, 1.0, 0.45, tremor=0.85, axial=1.8),
+    "patient": Group(61.6, 9.7, CLOCK_AT_ENTRY, 3.2, 1.0),
+    "prodromal": Group(68.8, 5.8, 1.3, 1.4, 0.4, tremor=0.85, axial=1.6),
     "control": Group(60.8, 11.2, 0.01, 0.01, 0.0, axial=1.3),
     "swedd": Group(61.0, 10.0, 5.0, 2.0, 0.1, tremor=1.5),
     "other": Group(66.0, 10.0, 1.0, 0.5, 0.05, tremor=7.0),
@@ -94,4 +94,4 @@ def progress(visits: pl.DataFrame) -> Array:
 def burden(visits: pl.DataFrame, growth: float = 1.0) -> Array:
     """The weight of disease: about 1 for a typical patient at entry. `growth` is a domain's pace after entry."""
     clock = visits["true_clock"].to_numpy() + growth * progress(visits)
-    return HEALTHY_BURDEN + (1 - HEALTHY_BURDEN) * clock / CLOCK_AT_ENTRY
+    return np.asarray(HEALTHY_BURDEN + (1 - HEALTHY_BURDEN) * clock / CLOCK_AT_ENTRY)

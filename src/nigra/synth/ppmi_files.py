@@ -1,7 +1,6 @@
 """The study as a PPMI download in the current layout, with the everyday mess of one."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 import polars.selectors as cs
@@ -10,21 +9,13 @@ from numpy.random import Generator
 from nigra.synth import motor
 from nigra.synth.draws import chance
 from nigra.synth.nonmotor import ABETA_LIMIT
-from nigra.synth.ppmi_forms import MOTOR, PART_3, Cells, pages, renamed
+from nigra.synth.ppmi_download import Download, flag, month_text
+from nigra.synth.ppmi_forms import MOTOR, PART_3, pages, renamed
+from nigra.synth.ppmi_subjects import COHORT_NAMES, write_subjects
 from nigra.synth.study import Study
 from nigra.synth.therapy import COMT_RATIOS, FACTORS
 from nigra.synth.truth import total
 
-DOWNLOADED = "18Sep2025"
-SUBJECTS = "_Subject_Characteristics"
-COHORT_CODES = {"patient": 1, "control": 2, "swedd": 3, "prodromal": 4}
-COHORT_NAMES = {
-    "patient": "Parkinson's Disease",
-    "control": "Healthy Control",
-    "swedd": "SWEDD",
-    "prodromal": "Prodromal",
-}
-STATUSES = {"complete": "Complete", "withdrew": "Withdrew", "died": "Withdraw Deceased", "excluded": "Excluded"}
 ASSAYS = {
     "csf_alpha_synuclein": "CSF Alpha-synuclein",
     "csf_abeta42": "ABeta 1-42",
@@ -46,54 +37,10 @@ DRUG_NAMES = {
 SOMETIMES_LATE = ("part_2", "gds")
 
 
-def month_text(month: pl.Expr) -> pl.Expr:
-    """MM/YYYY, of a month counted from the person's baseline."""
-    count = pl.col("calendar_month") + month
-    return (count % 12 + 1).cast(pl.String).str.zfill(2) + "/" + (count // 12).cast(pl.String)
-
-
-class Download(NamedTuple):
-    """A folder that tables are written to, and the people whom they are about."""
-
-    folder: Path
-    people: pl.DataFrame
-
-    def about(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows, with what the files may need to know of each one's person."""
-        known = self.people.select(
-            "person", "source_id", "cohort", "sex", "education", "baseline_age", "calendar_month", "diagnosis_month",
-            "true_mood",
-        )  # fmt: skip
-        return rows.join(known, on="person", maintain_order="left")
-
-    def table(self, stem: str, rows: pl.DataFrame) -> None:
-        """Write a file under its dated name."""
-        path = self.folder / f"{stem}_{DOWNLOADED}.csv"
-        path.parent.mkdir(exist_ok=True)
-        rows.write_csv(path)
-
-    def form(self, stem: str, page: str | pl.Expr, rows: pl.DataFrame, cells: Cells, *, dated: bool = True) -> None:
-        """Write a form between the columns that all forms share. `rows` need a `label` and a `month`."""
-        date = month_text(pl.col("month"))
-        self.table(
-            stem,
-            rows.select(
-                REC_ID=pl.int_range(pl.len()) + 100_000_001,
-                PATNO="source_id",
-                EVENT_ID="label",
-                PAG_NAME=pl.lit(page) if isinstance(page, str) else page,
-                **({"INFODT": date} if dated else {}),
-                **cells,
-                ORIG_ENTRY=date,
-                LAST_UPDATE=pl.lit("2025-06-30 00:00:00.0"),
-            ),
-        )
-
-
 def write_ppmi(rng: Generator, study: Study, folder: Path) -> None:
     """Write every file of the download."""
     download = Download(folder, study.people)
-    _subjects(download, study.visits)
+    write_subjects(download, study.visits)
     for page in pages(rng, study.forms):
         rows = download.about(study.forms[page.form])
         if page.form in SOMETIMES_LATE:
@@ -107,61 +54,6 @@ def write_ppmi(rng: Generator, study: Study, folder: Path) -> None:
     usual = {"SYSSUP": 130, "DIASUP": 78, "HRSUP": 68}
     signs = {name: pl.lit(pl.Series(rng.poisson(mean, baseline.height))) for name, mean in usual.items()}
     download.form("Medical_History/Vital_Signs", "VITAL", baseline, signs)
-
-
-def _flag(condition: pl.Expr) -> pl.Expr:
-    return condition.cast(pl.Int8)
-
-
-def _subjects(download: Download, visits: pl.DataFrame) -> None:
-    people, cohort, outcome = download.people, pl.col("cohort"), pl.col("outcome")
-    status = people.select(
-        PATNO="source_id",
-        COHORT=cohort.replace_strict(COHORT_CODES),
-        COHORT_DEFINITION=cohort.replace_strict(COHORT_NAMES),
-        ENROLL_DATE=pl.when("enrolled").then(month_text(pl.lit(0))),
-        ENROLL_STATUS=outcome.replace_strict(STATUSES),
-        STATUS_DATE=month_text(pl.col("last_month")),
-        ENROLL_AGE=pl.when("enrolled").then(pl.col("baseline_age").round(1)),
-        ENRLSRDC=_flag(cohort == "patient"),
-        ENRLHPSM=_flag((cohort == "prodromal") & (pl.col("true_sleep") < 0)),
-        ENRLRBD=_flag((cohort == "prodromal") & (pl.col("true_sleep") >= 0)),
-        **dict.fromkeys(("ENRLLRRK2", "ENRLSNCA", "ENRLGBA"), pl.lit(0)),
-    )
-    download.table(f"{SUBJECTS}/Participant_Status", status)
-    screened = people.with_columns(label=pl.lit("SC"), month="screening_month")
-    demographics = {
-        "BIRTHDT": month_text(-(pl.col("baseline_age") * 12).round().cast(pl.Int64)),
-        "SEX": _flag(pl.col("sex") == "male"),
-        "HANDED": 1 + _flag(pl.col("person") % 10 == 9),
-        **dict.fromkeys(("HISPLAT", "RAASIAN", "RABLACK", "RAHAWOPI", "RAINDALS", "RANOS", "RAWHITE"), pl.lit(0)),
-        "RAUNKNOWN": pl.lit(1),
-    }
-    download.form(f"{SUBJECTS}/Demographics", "SCREEN", screened, demographics)
-    download.form(f"{SUBJECTS}/Socio-Economics", "SOCIOECO", screened, {"EDUCYRS": pl.col("education")})
-    age = (pl.col("baseline_age") + pl.col("month") / 12).round(1)
-    ages = download.about(visits).select(PATNO="source_id", EVENT_ID="label", AGE_AT_VISIT=age)
-    download.table(f"{SUBJECTS}/Age_at_visit", ages)
-    excess = pl.col("true_right_excess")
-    history = {
-        "SXDT": month_text(pl.col("diagnosis_month") - 3 - (2 * pl.col("true_clock")).cast(pl.Int64)),
-        "PDDXDT": month_text(pl.col("diagnosis_month")),
-        "DXTREMOR": _flag(pl.col("true_tremor") > 0.55),
-        "DXRIGID": _flag(pl.col("true_clock") > 6),
-        "DXBRADY": pl.lit(1),
-        "DXPOSINS": _flag(pl.col("true_axial") > 2.2),
-        "DXOTHSX": pl.lit(0),
-        "DOMSIDE": pl.when(excess.abs() < 0.2).then(3).otherwise(1 + _flag(excess > 0)),
-    }
-    download.form("Medical_History/PD_Diagnosis_History", "PDDXHIST", screened.drop_nulls("diagnosis_month"), history)
-    ended = people.filter("enrolled").with_columns(label=pl.lit("FNL"), month="last_month")
-    conclusion = {
-        "COMPLT": _flag(outcome == "complete"),
-        "WDDT": pl.when(outcome != "complete").then(month_text(pl.col("month"))),
-        **{name: _flag(outcome == why) for name, why in (("WDDEATH", "died"), ("WDLTFU", "withdrew"))},
-        **dict.fromkeys(("WDAE", "WDFAMILY", "WDBURDEN", "WDHEALTH", "WDOTHER"), pl.lit(0)),
-    }
-    download.form("Study_Enrollment/Conclusion_of_Study_Participation", "CONCL", ended, conclusion, dated=False)
 
 
 def _examinations(rng: Generator, download: Download, exams: pl.DataFrame) -> None:
@@ -181,11 +73,11 @@ def _examinations(rng: Generator, download: Download, exams: pl.DataFrame) -> No
         .when(pl.col("month") > 54)
         .then(pl.lit("NUPDRDOSE3"))
         .otherwise(state.replace_strict({"on": "NUPDRS3A"}, default="NUPDRS3")),
-        PDTRTMNT=_flag(treated),
+        PDTRTMNT=flag(treated),
         PDSTATE=pl.when(treated & ~(by_page & chance(rng, size, 0.4))).then(state.str.to_uppercase()),
         HRPOSTMED=pl.when(treated).then(hours + 11 * (state == "off")),
-        PDMEDYN=_flag(treated),
-        DBSYN=_flag(pl.col("dbs")),
+        PDMEDYN=flag(treated),
+        DBSYN=flag(pl.col("dbs")),
         **{
             name: score.cast(pl.String).fill_null(unrated) if exams.select(score).to_series().has_nulls() else score
             for name, score in scores.items()

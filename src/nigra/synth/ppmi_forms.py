@@ -26,6 +26,7 @@ GDS = """GDSSATIS GDSDROPD GDSEMPTY GDSBORED GDSGSPIR GDSAFRAD GDSHAPPY GDSHLPLS
 GDS_REVERSED = (1, 5, 7, 11, 13)
 STAI_REVERSED = (1, 2, 5, 8, 10, 11, 15, 16, 19, 20, 21, 23, 26, 27, 30, 33, 34, 36, 39)
 RBDSQ = "DRMVIVID DRMAGRAC DRMNOCTB SLPLMBMV SLPINJUR DRMVERBL DRMFIGHT DRMUMV DRMOBJFL MVAWAKEN DRMREMEM SLPDSTRB"
+RBDSQ_CONDITIONS = "STROKE HETRA PARKISM RLS NARCLPSY DEPRS EPILEPSY BRNINFM CNSOTH"
 QUIP_PAIRS = (("TMGAMBLE", "CNTRLGMB"), ("TMSEX", "CNTRLSEX"), ("TMBUY", "CNTRLBUY"), ("TMEAT", "CNTRLEAT"))
 
 type Cells = dict[str, pl.Expr]
@@ -46,7 +47,7 @@ def renamed(names: str, items: Iterable[str]) -> Cells:
 
 
 def pages(rng: Generator, forms: dict[str, pl.DataFrame]) -> Iterator[Page]:
-    """Every form but Part III. Cells may read the person's `sex`, `education` and `diagnosis_month`."""
+    """Every form but Part III. Cells may read the person's `sex` and `education`."""
     one = pl.lit(1)
     part_1 = list(motor.PART_1)
     for form, stem, name, names, items, summed in (
@@ -132,11 +133,8 @@ def _autonomic(rng: Generator, size: int) -> Cells:
 
 
 def _dream_enactment() -> Cells:
-    conditions = dict.fromkeys(
-        ["STROKE", "HETRA", "PARKISM", "RLS", "NARCLPSY", "DEPRS", "EPILEPSY", "BRNINFM", "CNSOTH"], pl.lit(0)
-    )
-    diagnosed = (pl.col("month") >= pl.col("diagnosis_month")).fill_null(False)
-    conditions |= {"PARKISM": diagnosed.cast(int), "DEPRS": pl.col("rbdsq_13") * (pl.col("true_mood") > 1.5)}
+    conditions = dict.fromkeys(RBDSQ_CONDITIONS.split(), pl.lit(0))
+    conditions |= {"PARKISM": pl.col("parkinsonism"), "DEPRS": pl.col("depression")}
     return {"PTCGBOTH": pl.lit(1)} | renamed(RBDSQ, numbered("rbdsq_", 12)) | conditions
 
 

@@ -3,6 +3,7 @@
 Time is in whole months since baseline. Nothing here knows a file layout.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ SCHEDULE = {f"V{n:02}": month for n, month in enumerate((3, 6, 9, 12, 18, 24, 30
 YEARLY = [label for label, month in SCHEDULE.items() if month % 12 == 0]
 LAST_MONTH = 85
 KEYS = ["person", "label", "month"]
+
+type Fill = Callable[[Generator, pl.DataFrame], list[pl.Series]]
 
 
 class Study(NamedTuple):
@@ -82,7 +85,7 @@ def _therapy_start(rng: Generator, people: pl.DataFrame) -> Array:
     clock, speed, diagnosis = people.select("true_clock", "true_speed", "diagnosis_month").to_numpy().T
     disability = (clock[:, None] + speed[:, None] * months / 12) / 8
     eligible = (months >= np.maximum(diagnosis, 0)[:, None] + 3) & (people["cohort"] != "swedd").to_numpy()[:, None]
-    hazard = 0.115 * scatter(rng, people.height, 1.1)[:, None] * disability**1.5 * eligible
+    hazard = 0.135 * scatter(rng, people.height, 1.1)[:, None] * disability**1.5 * eligible
     started = hazard.cumsum(axis=1) > rng.exponential(size=people.height)[:, None]
     return np.where(started.any(axis=1), started.argmax(axis=1), np.inf)
 
@@ -137,7 +140,7 @@ def _fill_forms(rng: Generator, visits: pl.DataFrame) -> dict[str, pl.DataFrame]
     screened_yearly = label.is_in(["SC", *YEARLY])
     scanned = (label == "SC") | (label.is_in(["V04", "V06", "V10"]) & (pl.col("cohort") != "control"))
     # Each form: what fills it in, the visits that it is due at, and the share of those at which it is done.
-    protocol = {
+    protocol: dict[str, tuple[Fill, pl.Expr, float]] = {
         "part_1": (motor.non_motor_experiences, always, 1.0),
         "part_2": (motor.daily_living, always, 0.985),
         "part_4": (motor.complications, pl.col("ledd") > 0, 0.98),

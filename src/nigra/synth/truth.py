@@ -13,10 +13,7 @@ from nigra.synth.clinic import DAYS_A_YEAR, Clinic
 from nigra.synth.draws import numbered
 from nigra.synth.study import Study
 
-TREMOR = [
-    f"mds_updrs_{item}"
-    for item in ["2_10", "3_15a", "3_15b", "3_16a", "3_16b", "3_17a", "3_17b", "3_17c", "3_17d", "3_17e", "3_18"]
-]
+TREMOR = [name for name, (domain, _) in (motor.PART_2 | motor.PART_3).items() if domain.endswith("tremor")]
 PIGD = [f"mds_updrs_{item}" for item in ("2_12", "2_13", "3_10", "3_11", "3_12")]
 VISIT = ["source", "source_id", "label"]
 
@@ -100,7 +97,8 @@ def _long(form: pl.DataFrame, recorded: Iterable[str] = (), **derived: pl.Expr) 
 
 def _study_observations(forms: dict[str, pl.DataFrame]) -> Iterator[pl.LazyFrame]:
     exams = forms["part_3"]
-    for number, items in enumerate((motor.PART_1, motor.PART_2, motor.PART_3, motor.PART_4), 1):
+    for number in range(1, 5):
+        items = _starting(forms[f"part_{number}"], "mds_updrs_")
         yield from _long(forms[f"part_{number}"], items, **{f"mds_updrs_{number}": total(items)})
     for name in ("part_1", "part_2"):
         part = forms[name].select("person", "label", cs.starts_with("mds_updrs_"))
