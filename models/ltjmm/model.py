@@ -111,15 +111,15 @@ class LTJMM(Model):
 
         posterior, rng = Posterior(cohort, effects), np.random.default_rng(self.seed)
         with threadpool_limits(1):  # the matrices are small, and the chains need the cores
-            normal, at_mode = laplace.approximate(posterior)
+            shape, at_mode = laplace.approximate(posterior)
             if self.method == "nuts":
                 from nigra.models.ltjmm.nuts import sample
 
                 points, self.diagnostics_ = sample(
-                    posterior, normal, chains=self.chains, draws=self.draws, max_draws=self.max_draws, rng=rng
+                    posterior, shape, chains=self.chains, draws=self.draws, max_draws=self.max_draws, rng=rng
                 )
             else:
-                points, self.diagnostics_ = normal.sample(self.chains, self.draws, rng), None
+                points, self.diagnostics_ = shape.sample(self.chains, self.draws, rng), None
 
         self.draws_ = posterior.parameters(points)
         few = posterior.parameters(_representatives(points.reshape(-1, posterior.size), self.draws_.gamma))

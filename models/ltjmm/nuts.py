@@ -1,18 +1,17 @@
 """NUTS on the marginal posterior, run on until it converges. Only fitting imports this module.
 
-The PyMC model is one flat vector and one operation, in coordinates that the Laplace fit has made round. The
+The PyMC model is one flat vector and one operation, in coordinates that an approximation has made round. The
 operation is already machine code, so PyTensor compiles nothing, whatever the data set.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import arviz
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-from arviz_stats.base import array_stats
 from joblib import cpu_count  # type: ignore[import-untyped]
 from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.compile.mode import Mode
@@ -20,11 +19,13 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from nigra.models.frames import Floats
+from nigra.models.ltjmm.approximation import Approximation
 from nigra.models.ltjmm.diagnostics import Diagnostics
-from nigra.models.ltjmm.laplace import Normal
 from nigra.models.ltjmm.posterior import Density, Posterior
 
-TUNE = 200
+TUNE = 100  # before each leg, for the step size and a diagonal mass matrix
+PILOT = 300  # draws a chain that only refine the approximation
+REFINING_POINTS = 2000
 TARGET_ACCEPT = (0.85, 0.95, 0.99)  # the next is tried after a divergence
 
 
@@ -45,72 +46,70 @@ class LogDensity(Op):  # type: ignore[misc]
         return [cotangents[0] * outputs[1]]
 
 
-def pymc_model(density: Density, size: int) -> Any:
-    with pm.Model(model=None) as model:
-        point = pm.Flat("point", shape=size)
-        pm.Potential("posterior", LogDensity(density)(point)[0])
-    return model
+class Leg(NamedTuple):
+    """A stretch of one chain."""
 
-
-@dataclass
-class Chain:
-    """One chain, which can be continued from where it stopped."""
-
-    density: Density
-    position: Floats
-    rng: np.random.Generator
-
-    def advance(self, draws: int, target_accept: float) -> tuple[Floats, int, int]:
-        """Tune, then return the new draws, their divergences, and all the gradients that it took."""
-        size = len(self.position)
-        model = from_pyfunc(
-            size,
-            lambda: self.density,
-            lambda *_: lambda point: {"point": point},
-            [np.dtype(float)],
-            [(size,)],
-            ["point"],
-            make_initial_point_fn=lambda _: self.position,
-        )
-        seed = int(self.rng.integers(2**63))
-        trace = nutpie.sample(
-            model, draws=draws, tune=TUNE, chains=1, seed=seed, target_accept=target_accept, progress_bar=False
-        )
-        points = trace["posterior/point"].to_numpy()[0]
-        self.position = points[-1].copy()
-        steps = trace["sample_stats/n_steps"].sum() + trace["warmup_sample_stats/n_steps"].sum()
-        return points, int(trace["sample_stats/diverging"].sum()), int(steps)
-
-
-def _through_pymc(density: Density, size: int) -> Density:
-    model = pymc_model(density, size)
-    mode = Mode(linker="py", optimizer="fast_compile").including("canonicalize").excluding("py_only")
-    function = model.compile_fn([model.logp(), model.dlogp()], mode=mode, point_fn=False, trust_input=True)
-    return lambda point: tuple(function(point))
+    points: Floats
+    divergences: int
+    gradients: int
 
 
 def sample(
-    posterior: Posterior, normal: Normal, *, chains: int, draws: int, max_draws: int, rng: np.random.Generator
+    posterior: Posterior, shape: Approximation, *, chains: int, draws: int, max_draws: int, rng: np.random.Generator
 ) -> tuple[Floats, Diagnostics]:
-    """The (chains, draws, size) points of the posterior, and their diagnostics."""
-    size, level, gradients = posterior.size, 0, 0
-    runners = [
-        Chain(_through_pymc(normal.whiten(posterior.density()), size), child.normal(size=size), child)
-        for child in rng.spawn(chains)
-    ]
-    points, divergences, more = np.empty((chains, 0, size)), 0, draws
+    """The (chains, draws, size) points of the posterior, and their diagnostics.
+
+    The chains run in legs. Each goes on from where the last stopped, in coordinates refined by the draws so far.
+    """
+    positions, kept = shape.sample(chains, 1, rng)[:, 0], np.empty((chains, 0, posterior.size))
+    level, gradients, length, pilot = 0, 0, PILOT, True
     with ThreadPoolExecutor(min(chains, cpu_count())) as pool:
         while True:
-            jobs = [pool.submit(chain.advance, more, TARGET_ACCEPT[level]) for chain in runners]
-            white, diverged, steps = zip(*(job.result() for job in jobs), strict=True)
-            gradients += sum(steps)
-            if sum(diverged) and level + 1 < len(TARGET_ACCEPT):
+            models = [_nutpie_model(shape.whiten(posterior.density()), start) for start in shape.white(positions)]
+            jobs = [pool.submit(_run, model, length, TARGET_ACCEPT[level], rng.integers(2**63)) for model in models]
+            legs = [job.result() for job in jobs]
+            points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
+            divergences = sum(leg.divergences for leg in legs)
+            gradients += sum(leg.gradients for leg in legs)
+            if pilot:
+                length, pilot = min(draws, max_draws), False
+            elif divergences and level + 1 < len(TARGET_ACCEPT):
                 # A step that diverges also biases the draws around it, so none made with it is kept.
-                points, level, more = points[:, :0], level + 1, max(draws, points.shape[1] + more)
-                continue
-            points, divergences = np.hstack([points, normal.points(np.array(white))]), divergences + sum(diverged)
-            series = np.moveaxis(posterior.parameters(points).flat(), -1, 0)
-            diagnostics = Diagnostics(array_stats.ess(series), array_stats.rhat(series), divergences, gradients)
-            more = min(max(draws, points.shape[1] // 2), max_draws - points.shape[1])
-            if diagnostics.passed or divergences or more <= 0:
-                return points, diagnostics
+                kept, level, length = kept[:, :0], level + 1, points.shape[1]
+            else:
+                diagnostics = _diagnose(posterior.parameters(points).flat(), divergences, gradients)
+                kept, room = points, max_draws - points.shape[1]
+                if diagnostics.passed or divergences or not room:
+                    return points, diagnostics
+                length = min(points.shape[1] // 2, room)
+            positions, pooled = points[:, -1], points.reshape(-1, posterior.size)
+            shape = shape.refined(pooled[:: 1 + len(pooled) // REFINING_POINTS], posterior.density())
+
+
+def _nutpie_model(density: Density, start: Floats) -> Any:
+    with pm.Model(model=None) as model:
+        pm.Potential("posterior", LogDensity(density)(pm.Flat("point", shape=len(start)))[0])
+    logp = model.logp(vars=model.potentials, sum=False)[0]  # the flat prior adds nothing
+    outputs = [logp, pt.grad(logp, model.value_vars[0])]
+    function = model.compile_fn(outputs, mode=Mode("py", "fast_compile"), point_fn=False, trust_input=True)
+    return from_pyfunc(
+        len(start),
+        lambda: lambda point: tuple(function(point)),
+        lambda *_: lambda point: {"point": point},
+        [start.dtype],
+        [start.shape],
+        ["point"],
+        make_initial_point_fn=lambda _: np.array(start),
+    )
+
+
+def _run(model: Any, draws: int, target_accept: float, seed: int) -> Leg:
+    trace = nutpie.sample(
+        model, draws=draws, tune=TUNE, chains=1, seed=int(seed), target_accept=target_accept, progress_bar=False
+    )
+    steps = trace["sample_stats/n_steps"].sum() + trace["warmup_sample_stats/n_steps"].sum()
+    return Leg(trace["posterior/point"].to_numpy()[0], int(trace["sample_stats/diverging"].sum()), int(steps))
+
+
+def _diagnose(draws: Floats, divergences: int, gradients: int) -> Diagnostics:
+    return Diagnostics(arviz.ess(draws), arviz.rhat(draws), divergences, gradients)
