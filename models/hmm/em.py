@@ -1,0 +1,133 @@
+"""Variational EM. The objective, the bound plus the log priors, never falls."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nigra.models.frames import Bools, Floats
+from nigra.models.hmm.linalg import diagonals, inverses
+from nigra.models.hmm.parameters import Parameters
+from nigra.models.hmm.sequences import Sequences
+from nigra.models.hmm.variational import Posterior, infer
+
+FEWEST_PEOPLE = 3  # below which a state counts as empty
+PRIOR_MOVES = 0.02  # imagined moves along each allowed transition, so that none is impossible
+PRIOR_STARTS = 0.5  # imagined people who start in each state
+PRIOR_EFFECTS = 4.0  # imagined drug effects of size 1, which keep their learned variance off zero
+PRIOR_MEANS = 1e-6  # the precision of the state means, which only an empty state feels
+POOLING = 2.0  # imagined visits per dimension that draw each state's covariance toward the states' common one
+RIDGE = 1e-4  # the variance that those visits add, which keeps collinear features apart
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which parameters are free."""
+
+    diagonal: bool = False
+    progressive: bool = True
+
+    def allowed(self, states: int) -> Floats:
+        return np.triu(np.ones((states, states))) if self.progressive else np.ones((states, states))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Parameters, the posterior under them, and the objective at each iteration that led there."""
+
+    parameters: Parameters
+    posterior: Posterior
+    trace: list[float]
+    settled: bool
+    people: Floats  # (states,): how many people are seen in each
+
+    @property
+    def objective(self) -> float:
+        return self.trace[-1]
+
+    @property
+    def empty(self) -> Bools:
+        return self.people < FEWEST_PEOPLE - 0.5
+
+    def merit(self, margin: float = 0.0) -> tuple[int, float]:
+        """What makes one fit better than another: fewer empty states, and then a higher objective."""
+        return -int(self.empty.sum()), self.objective + margin
+
+    @property
+    def occupancy(self) -> Floats:
+        """The expected number of visits in each state."""
+        return self.posterior.moments[:, -2, -2]
+
+
+def climb(
+    parameters: Parameters, data: Sequences, weights: Floats, shape: Shape, iterations: int, tolerance: float
+) -> Fit:
+    """Iterate until the objective gains less than `tolerance` a visit, or `iterations` times."""
+    trace: list[float] = []
+    while True:
+        posterior = infer(parameters, data, weights)
+        trace.append(float(posterior.bounds.sum()) + log_prior(parameters, shape))
+        settled = len(trace) > 1 and abs(trace[-1] - trace[-2]) < tolerance * len(data.steps)
+        if settled or len(trace) >= iterations:
+            people = np.maximum.reduceat(data.by_visit(posterior.weights), data.starts[:-1]).sum(axis=0)
+            return Fit(parameters, posterior, trace, settled, people)
+        weights = posterior.weights
+        first_states = data.by_visit(weights)[data.starts[:-1]].sum(axis=0)
+        parameters = with_chain(with_emissions(parameters, posterior, shape), first_states, posterior.moves, shape)
+
+
+def with_chain(parameters: Parameters, first_states: Floats, moves: Floats, shape: Shape) -> Parameters:
+    """The M-step of the initial and transition probabilities."""
+    initial, transition = first_states + PRIOR_STARTS, (moves + PRIOR_MOVES) * shape.allowed(len(moves))
+    return replace(parameters, initial=initial / initial.sum(), transition=transition / transition.sum(axis=1)[:, None])
+
+
+def with_emissions(parameters: Parameters, posterior: Posterior, shape: Shape) -> Parameters:
+    """The M-step of everything else: a penalised regression on the dose in each state, then the variances."""
+    states, size = parameters.means.shape
+    moments, effect_precision = posterior.moments, 1 / effect_variance(parameters)
+    cross, gram = moments[:, :size, size:], moments[:, size:, size:]
+    old = np.stack([parameters.means, parameters.drug_effects], axis=2)
+
+    # Along the axes of a state's covariance, its regression falls apart into one for each axis.
+    spreads, axes = np.linalg.eigh(parameters.covariances)
+    penalty = spreads[..., None, None] * np.diag([PRIOR_MEANS, effect_precision])
+    new = axes @ np.linalg.solve(gram[:, None] + penalty, (axes.mT @ (cross + old @ gram))[..., None])[..., 0]
+    step = new - old
+    scatter = moments[:, :size, :size] - step @ cross.mT - cross @ step.mT + step @ gram @ step.mT
+    common = inverses(inverses(parameters.covariances)[0].mean(axis=0))[0] + RIDGE * np.eye(size)
+    covariances = (scatter + POOLING * size * common) / (gram[:, :1, :1] + POOLING * size)
+    covariances = covariances * np.eye(size) if shape.diagonal else (covariances + covariances.mT) / 2
+
+    # What all people's effects have in common belongs to the states. EM alone moves it there very slowly.
+    variances = np.empty_like(parameters.personal_variances)
+    for effect, power in enumerate(parameters.dose_powers):
+        personal, precision = posterior.personal_means[:, effect], 1 / parameters.personal_variances[effect]
+        hold = effect_precision if power else PRIOR_MEANS
+        shift = precision * personal.sum(axis=0) - hold * new[..., power].sum(axis=0)
+        shift /= precision * len(personal) + hold * states
+        new[..., power] += shift
+        variances[effect] = ((personal - shift) ** 2 + posterior.personal_variances[:, effect]).mean(axis=0)
+    means, drug_effects = new[..., 0].copy(), new[..., 1].copy()
+    return replace(
+        parameters, means=means, drug_effects=drug_effects, covariances=covariances, personal_variances=variances
+    )
+
+
+def log_prior(parameters: Parameters, shape: Shape) -> float:
+    """The log prior up to a constant, at the best drug-effect variance and common covariance."""
+    states, size = parameters.means.shape
+    precisions, log_determinants = inverses(parameters.covariances)
+    unlikeness = log_determinants.sum() + states * inverses(precisions.mean(axis=0))[1]
+    return float(
+        PRIOR_STARTS * np.log(parameters.initial).sum()
+        + PRIOR_MOVES * np.log(parameters.transition[shape.allowed(states) > 0]).sum()
+        - PRIOR_MEANS * (parameters.means**2).sum() / 2
+        - (states * size + PRIOR_EFFECTS) * np.log(effect_variance(parameters)) / 2
+        - POOLING * size * (unlikeness + RIDGE * diagonals(precisions).sum()) / 2
+    )
+
+
+def effect_variance(parameters: Parameters) -> float:
+    """The learned prior variance of the states' drug effects."""
+    effects = parameters.drug_effects
+    return float(((effects**2).sum() + PRIOR_EFFECTS) / (effects.size + PRIOR_EFFECTS))

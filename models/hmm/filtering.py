@@ -1,0 +1,214 @@
+"""States as of each visit, and in hindsight.
+
+The filter carries one Gaussian belief about the personal effects for each state. Where paths meet, their beliefs are
+merged by matching moments (the interacting multiple model filter), so nothing from a later visit is ever used. It is
+exact without personal effects, and at a person's first visit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nigra.models.frames import Floats, Ints
+from nigra.models.hmm.chain import FLOOR, powers, smooth, viterbi
+from nigra.models.hmm.linalg import invert, kernel
+from nigra.models.hmm.parameters import Parameters
+from nigra.models.hmm.sequences import Sequences
+from nigra.models.hmm.variational import Posterior, infer
+
+SWEEPS = 30
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """Beliefs after each visit, given the person's visits so far."""
+
+    probabilities: Floats  # (visits, states)
+    log_emission: Floats  # (visits, states): the visit's log density given the state and the earlier visits
+    log_likelihood: Floats  # (visits,): its log density given the earlier visits
+    distance: Floats  # (visits,): its squared Mahalanobis distance from the nearest state
+    means: Floats  # (kept visits, states, effects * size): of the personal effects, given the state
+    covariances: Floats  # (kept visits, states, effects * size, effects * size)
+
+
+def run_filter(parameters: Parameters, data: Sequences, keep: Ints | None = None) -> Filtered:
+    """Filter everybody, and keep the personal effects at the distinct visits `keep`."""
+    visits, states, length = len(data.steps), parameters.num_states, parameters.personal_variances.size
+    keep = np.arange(0) if keep is None else keep
+    slots = np.full(visits, -1)
+    slots[keep] = np.arange(len(keep))
+    by_visit = np.empty((visits, states)), np.empty((visits, states)), np.empty(visits), np.full(visits, np.inf)
+    kept = np.empty((len(keep), states, length)), np.empty((len(keep), states, length, length))
+    end = 0
+    for part in data.parts:
+        span = slice(end, end := end + len(part.steps))
+        gaps, gap = part.gaps
+        _filter_people(
+            (part.starts, part.cases, gap, part.evidence.pattern, slots[span]),
+            (part.evidence.points, part.doses, parameters.design(part.doses)),
+            (parameters.means, parameters.drug_effects, *part.evidence.precisions(parameters.covariances)),
+            (parameters.initial, powers(parameters.transition, gaps), parameters.personal_variances.ravel()),
+            (*(result[span] for result in by_visit), *kept),
+        )
+    return Filtered(*by_visit, *kept)
+
+
+def best_posterior(parameters: Parameters, data: Sequences, guesses: list[Floats]) -> Posterior:
+    """Each person's best posterior from several first guesses: a personal effect can mimic a wrong state."""
+    tried = [infer(parameters, data, guess, SWEEPS) for guess in guesses]
+    winner = np.argmax([posterior.bounds for posterior in tried], axis=0)[data.person[data.visit]]
+    weights = np.stack([posterior.weights for posterior in tried])[winner, np.arange(len(winner))]
+    return infer(parameters, data, weights)
+
+
+def first_guesses(parameters: Parameters, data: Sequences, filtered: Filtered) -> list[Floats]:
+    """The filter's beliefs smoothed backward, and no belief at all."""
+    smoothed = smooth(*_chain(parameters, data), filtered.log_emission)
+    return [data.by_case(smoothed), data.by_case(np.full_like(smoothed, 1 / parameters.num_states))]
+
+
+def look_back(parameters: Parameters, data: Sequences, filtered: Filtered) -> tuple[Floats, Ints]:
+    """State probabilities and the most probable path, given all of each person's visits."""
+    chain, log_emission = _chain(parameters, data), filtered.log_emission
+    if parameters.personal_variances.size:
+        # At the last measured visit the filter has seen everything too, and is not overconfident as the factorised
+        # posterior is. So that emission is tilted until the two agree.
+        posterior = best_posterior(parameters, data, first_guesses(parameters, data, filtered))
+        measured = data.evidence.ranks[data.evidence.pattern] > 0
+        candidates = np.where(measured, np.arange(len(measured)), data.starts[data.person])
+        last, log_emission = np.maximum.reduceat(candidates, data.starts[:-1]), posterior.log_emission
+        believed = np.maximum(data.by_visit(posterior.weights)[last], FLOOR)
+        log_emission[last] += np.log(filtered.probabilities[last] / believed)
+    return smooth(*chain, log_emission), viterbi(*chain, log_emission)
+
+
+def _chain(parameters: Parameters, data: Sequences) -> tuple[Ints, Floats, Floats, Ints]:
+    gaps, gap = data.gaps
+    return data.starts, parameters.initial, powers(parameters.transition, gaps), gap
+
+
+@kernel
+def _filter_people(
+    index: tuple[Ints, ...],
+    observed: tuple[Floats, ...],
+    emission: tuple[Floats, ...],
+    chain: tuple[Floats, ...],
+    results: tuple[Floats, ...],
+) -> None:
+    starts, cases, gap, pattern, slots = index
+    points, doses, design = observed
+    state_means, drug_effects, precisions, normalisers = emission
+    initial, moves, prior = chain
+    probabilities, log_emission, log_likelihood, distance, kept_means, kept_covariances = results
+    (states, size), length = state_means.shape, len(prior)
+    means, covariances = np.empty((states, length)), np.empty((states, length, length))
+    shares, predicted, residual = np.empty(states), np.empty(states), np.empty(size)
+    for person in range(len(starts) - 1):
+        means.fill(0.0)
+        covariances.fill(0.0)
+        for state in range(states):
+            for row in range(length):
+                covariances[state, row, row] = prior[row]
+        for visit in range(starts[person], starts[person + 1]):
+            first, count = cases[visit], cases[visit + 1] - cases[visit]
+            new_means, new_covariances = np.empty((count, length)), np.empty((count, length, length))
+            densities, peak = np.empty(count), -np.inf
+            # Downward, because a state is reached only from itself and lower ones, whose beliefs are still the old.
+            for state in range(states - 1, -1, -1):
+                predicted[state] = initial[state]
+                if visit > starts[person]:
+                    for source in range(state + 1):
+                        shares[source] = probabilities[visit - 1, source] * moves[gap[visit], source, state]
+                    shares[state] = max(shares[state], FLOOR)
+                    predicted[state] = _merge(shares[: state + 1], means, covariances, means[state], covariances[state])
+                top, precision = -np.inf, precisions[pattern[visit], state]
+                for case in range(count):
+                    for row in range(size):
+                        expected = state_means[state, row] + drug_effects[state, row] * doses[first + case]
+                        residual[row] = points[visit, row] - expected
+                    _merge(np.ones(1), means[state:], covariances[state:], new_means[case], new_covariances[case])
+                    square, widening = _observe(
+                        residual, precision, design[first + case], new_means[case], new_covariances[case]
+                    )
+                    distance[visit] = min(distance[visit], square)
+                    densities[case] = -(square + widening) / 2
+                    top = max(top, densities[case])
+                for case in range(count):
+                    densities[case] = np.exp(densities[case] - top) / count
+                total = _merge(densities, new_means, new_covariances, means[state], covariances[state])
+                log_emission[visit, state] = normalisers[pattern[visit], state] + top + np.log(total)
+                peak = max(peak, log_emission[visit, state])
+                if slots[visit] >= 0:
+                    kept_mean, kept_covariance = kept_means[slots[visit], state], kept_covariances[slots[visit], state]
+                    _merge(np.ones(1), means[state:], covariances[state:], kept_mean, kept_covariance)
+            total = 0.0
+            for state in range(states):
+                predicted[state] *= np.exp(log_emission[visit, state] - peak)
+                total += predicted[state]
+            for state in range(states):
+                probabilities[visit, state] = max(predicted[state] / total, FLOOR)
+            log_likelihood[visit] = peak + np.log(total)
+
+
+@kernel
+def _merge(weights: Floats, means: Floats, covariances: Floats, mean: Floats, covariance: Floats) -> float:
+    """Fill in the moments of a mixture, which may overwrite its last component's, and return the total weight."""
+    length, last, total = len(mean), len(weights) - 1, weights[-1]
+    target, source = covariance.reshape(length * length), covariances[last].reshape(length * length)
+    for entry in range(length * length):
+        target[entry] = source[entry]
+    for row in range(length):
+        mean[row] = means[last, row]
+    for component in range(last):
+        total += weights[component]
+        if weights[component] <= 1e-12 * total:
+            continue
+        share = weights[component] / total
+        for row in range(length):
+            apart = (1 - share) * (means[component, row] - mean[row])
+            for column in range(length):
+                spread = covariances[component, row, column] + apart * (means[component, column] - mean[column])
+                covariance[row, column] += share * (spread - covariance[row, column])
+        for row in range(length):
+            mean[row] += share * (means[component, row] - mean[row])
+    return float(total)
+
+
+@kernel
+def _observe(
+    residual: Floats, precision: Floats, design: Floats, mean: Floats, covariance: Floats
+) -> tuple[float, float]:
+    """Update a belief about the personal effects with one visit, in place.
+
+    Returns the visit's squared distance from what was expected, and what the belief's own uncertainty adds to the
+    log determinant of its covariance.
+    """
+    size, effects, length = len(residual), len(design), len(mean)
+    pull, square = np.empty(length), 0.0
+    for effect in range(effects):
+        for row in range(size):
+            residual[row] -= design[effect] * mean[effect * size + row]
+    for row in range(size):
+        total = 0.0
+        for column in range(size):
+            total += precision[row, column] * residual[column]
+        square += total * residual[row]
+        for effect in range(effects):
+            pull[effect * size + row] = design[effect] * total
+    if not effects or (effects == 1 and design[0] == 0):
+        return square, 0.0
+    widening = invert(covariance)
+    for effect in range(effects):
+        for other in range(effects):
+            for row in range(size):
+                target, factor = covariance[effect * size + row, other * size :], design[effect] * design[other]
+                for column in range(size):
+                    target[column] += factor * precision[row, column]
+    widening += invert(covariance)
+    for row in range(length):
+        total = 0.0
+        for column in range(length):
+            total += covariance[row, column] * pull[column]
+        mean[row] += total
+        square -= total * pull[row]
+    return square, widening

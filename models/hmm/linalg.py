@@ -1,0 +1,72 @@
+"""Stacks of small symmetric matrices, for which a LAPACK call costs more than its arithmetic."""
+
+import numpy as np
+from numba import njit
+
+from nigra.models.frames import Bools, Floats, Ints
+
+# Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+@kernel
+def invert(matrix: Floats) -> float:
+    """Invert a positive definite matrix in place, by Gauss-Jordan sweeps, and return its log determinant."""
+    size = len(matrix)
+    pivot_row = np.empty(size)
+    log_determinant = 0.0
+    for pivot in range(size):
+        value = matrix[pivot, pivot]
+        log_determinant += np.log(value)
+        matrix[pivot, pivot] = 1.0
+        for column in range(size):
+            pivot_row[column] = matrix[pivot, column] / value
+        for row in range(size):
+            factor = matrix[row, pivot]
+            for column in range(size):
+                matrix[row, column] -= factor * pivot_row[column]
+            matrix[row, pivot] = -factor * pivot_row[pivot]
+        for column in range(size):
+            matrix[pivot, column] = pivot_row[column]
+    return log_determinant
+
+
+@kernel
+def _invert_each(stack: Floats, log_determinants: Floats) -> None:
+    for index in range(len(stack)):
+        log_determinants[index] = invert(stack[index])
+
+
+def inverses(matrices: Floats) -> tuple[Floats, Floats]:
+    """The inverse and the log determinant of each positive definite matrix in a (..., size, size) stack."""
+    result, log_determinants = np.array(matrices, order="C"), np.empty(matrices.shape[:-2])
+    _invert_each(result.reshape(log_determinants.size, *result.shape[-2:]), log_determinants.reshape(-1))
+    return (result + result.mT) / 2, log_determinants
+
+
+@kernel
+def multiply_each(matrices: Floats, which: Ints, vectors: Floats) -> Floats:
+    """`matrices[which[n]] @ vectors[n]` for each n, without copying a matrix per vector."""
+    result = np.empty(vectors.shape)
+    for index in range(len(vectors)):
+        matrix = matrices[which[index]]
+        for row in range(len(matrix)):
+            total = 0.0
+            for column in range(len(matrix)):
+                total += matrix[row, column] * vectors[index, column]
+            result[index, row] = total
+    return result
+
+
+def distinct_rows(observed: Bools, level: Ints | None = None) -> tuple[Ints, Ints]:
+    """One row for each distinct pair of a mask and a small whole number, and which of them each row equals."""
+    packed = np.packbits(observed, axis=1)
+    if level is not None:
+        packed = np.column_stack([packed, level.astype(np.uint8)])
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return first, which
+
+
+def diagonals(matrices: Floats) -> Floats:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)

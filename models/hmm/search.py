@@ -1,0 +1,199 @@
+"""The search for the best optimum: several starts, then splits and merges for as long as they help.
+
+EM cannot reorder states that may only be left forward. So each candidate first runs with free transitions, is then
+numbered along its flows, and only then is constrained.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations, permutations
+
+import numpy as np
+from scipy.cluster.vq import vq
+from sklearn.cluster import kmeans_plusplus
+
+from nigra.models.frames import Floats, Ints
+from nigra.models.hmm.em import Fit, Shape, climb, with_chain, with_emissions
+from nigra.models.hmm.filtering import best_posterior, first_guesses, run_filter
+from nigra.models.hmm.linalg import inverses, multiply_each
+from nigra.models.hmm.parameters import Parameters
+from nigra.models.hmm.sequences import Sequences
+from nigra.models.hmm.variational import infer
+
+SEARCH_PATTERNS = 12
+SEARCH_PEOPLE = 1000
+TOLERANCE = 1e-5  # gain per visit at which the final fit has converged
+ROUGH = 5e-4  # and at which a candidate has
+WORTHWHILE = 2e-3  # gain per visit for which a move is taken
+ROUNDS = 8
+
+
+def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
+    size = data.evidence.points.shape[1]
+    means, variances = np.zeros((1, size)), np.full((len(dose_powers), size), 0.3)
+    blank = Parameters(np.ones(1), np.ones((1, 1)), means, means, np.eye(size)[None], variances, dose_powers)
+    return climb(blank, data, data.by_case(np.ones((len(data.steps), 1))), shape, 8, ROUGH)
+
+
+def sketch(data: Sequences, rng: np.random.Generator) -> Sequences:
+    """A likeness of `data` with few enough people and patterns to be fitted hundreds of times."""
+    if data.num_people > SEARCH_PEOPLE:
+        data = data.take(np.sort(rng.choice(data.num_people, SEARCH_PEOPLE, replace=False)))
+    if len(data.evidence.views) <= SEARCH_PATTERNS:
+        return data
+    covariance = one_state(data, np.arange(0), Shape()).parameters.covariances[0]
+    return replace(data, evidence=data.evidence.coarsened(covariance, SEARCH_PATTERNS))
+
+
+def finish(parameters: Parameters, data: Sequences, shape: Shape, iterations: int) -> Fit:
+    """Converge on all of `data`, with each person's posterior found as scoring would find it."""
+    guesses = first_guesses(parameters, data, run_filter(parameters, data))
+    return climb(parameters, data, best_posterior(parameters, data, guesses).weights, shape, iterations, TOLERANCE)
+
+
+@dataclass(frozen=True)
+class Search:
+    data: Sequences
+    shape: Shape
+    rng: np.random.Generator
+
+    def run(self, states: int, dose_powers: Ints, starts: int) -> Fit:
+        single = one_state(self.data, dose_powers, self.shape)
+        if states == 1:
+            return single
+        candidates = (self.start(single, states, by_time=start % 2 == 1) for start in range(starts))
+        best = self.settle(max(candidates, key=Fit.merit))
+        for _ in range(ROUNDS):
+            goal = best.merit(WORTHWHILE * len(self.data.steps))
+            better = next((fit for fit in self.moves(best) if fit.merit() > goal), None)
+            if better is None:
+                break
+            best = self.settle(better)
+        return self.ordered(best, 30)
+
+    def start(self, single: Fit, states: int, by_time: bool) -> Fit:
+        """A fit from k-means clusters of the visits, or from equal bands along the direction of progression."""
+        points = self.residuals(single)[:, 0] if not by_time else self.data.evidence.points
+        if by_time:
+            points = self.shrunk(single, points)
+            rank = (points @ self.direction(points)).argsort().argsort()
+            edges = np.cumsum(self.rng.dirichlet(np.full(states, 10.0)))[:-1]
+            labels = np.searchsorted(edges, rank / len(rank))
+        else:
+            centres, _ = kmeans_plusplus(points, states, random_state=self.rng.integers(2**31))
+            for _ in range(10):
+                labels = vq(points, centres)[0]
+                member = np.eye(states)[labels]
+                centres = member.T @ points / np.maximum(member.sum(axis=0), 1)[:, None]
+        parameters = single.parameters.select(np.zeros(states, dtype=np.int64))
+        return self.ordered(self.free(parameters, self.data.by_case(np.eye(states)[labels]), 12), 8)
+
+    def moves(self, fit: Fit) -> Iterator[Fit]:
+        """Fits with one state split and two others merged, the most promising first."""
+        splits = sorted((self.split(fit, state) for state in range(len(fit.occupancy))), key=lambda s: -s.objective)
+        for split in splits[:3]:
+            larger = climb(split.parameters, self.data, split.posterior.weights, self.free_shape, 8, ROUGH)
+            merges = [self.merge(larger, *pair) for pair in self.alike(larger)[:3]]
+            for merged in sorted(merges, key=lambda merged: -merged.objective)[:1]:
+                yield self.ordered(self.loosen(merged, 6), 10)
+
+    def split(self, fit: Fit, state: int) -> Fit:
+        """Divide a state along the direction in which its people differ most, given the usual noise."""
+        weight = self.data.by_visit(fit.posterior.weights)[:, state]
+        whiten = np.linalg.cholesky(inverses(fit.parameters.covariances)[0].mean(axis=0))
+        residuals = weight[:, None] * self.residuals(fit)[:, state] @ whiten
+        # Products of successive visits keep what lasts and lose the noise.
+        linked = (np.diff(self.data.person) == 0)[:, None]
+        lasting = (residuals[1:] * linked).T @ residuals[:-1]
+        score = residuals @ np.linalg.eigh(lasting + lasting.T)[1][:, -1]
+        neighbours = np.r_[0, score[:-1] * linked[:, 0]] + np.r_[score[1:] * linked[:, 0], 0]
+        side = (score + neighbours / 2 > 0)[self.data.visit]
+        states = np.append(np.arange(len(fit.occupancy)), state)
+        weights = fit.posterior.weights.take(states, axis=1)
+        weights[:, state] *= side
+        weights[:, -1] *= ~side
+        return self.free(fit.parameters.select(states), weights, 4)
+
+    def merge(self, fit: Fit, kept: int, dropped: int) -> Fit:
+        weights = fit.posterior.weights.copy()
+        weights[:, kept] += weights[:, dropped]
+        states = np.delete(np.arange(len(fit.occupancy)), dropped)
+        return self.free(fit.parameters.select(states), weights.take(states, axis=1), 2)
+
+    def alike(self, fit: Fit) -> list[tuple[int, int]]:
+        """Pairs of states, the larger first, in order of what merging them would cost by Ward's criterion."""
+        parameters, counts = fit.parameters, fit.occupancy + 1e-9
+        precision = inverses(parameters.covariances)[0].mean(axis=0)
+        centres = parameters.means + parameters.drug_effects * self.data.doses.mean() / 2
+
+        def cost(pair: tuple[int, int]) -> float:
+            apart = centres[pair[0]] - centres[pair[1]]
+            return float(apart @ precision @ apart / (1 / counts[list(pair)]).sum())
+
+        return sorted(combinations(np.argsort(-counts).tolist(), 2), key=cost)
+
+    @property
+    def free_shape(self) -> Shape:
+        return replace(self.shape, progressive=False)
+
+    def free(self, parameters: Parameters, weights: Floats, iterations: int) -> Fit:
+        """Run with free transitions from an assignment of the visits to states."""
+        parameters = with_emissions(parameters, infer(parameters, self.data, weights, sweeps=0), self.shape)
+        by_visit = self.data.by_visit(weights)
+        linked = np.diff(self.data.person) == 0
+        pairs = by_visit[:-1][linked].T @ by_visit[1:][linked]
+        unseen = np.diag(np.maximum(np.diff(self.data.steps)[linked] - 1, 0) @ by_visit[1:][linked] + 1)
+        parameters = with_chain(
+            parameters, by_visit[self.data.starts[:-1]].sum(axis=0), pairs + unseen, self.free_shape
+        )
+        return climb(parameters, self.data, weights, self.free_shape, iterations, ROUGH)
+
+    def loosen(self, fit: Fit, iterations: int) -> Fit:
+        return climb(fit.parameters, self.data, fit.posterior.weights, self.free_shape, iterations, ROUGH)
+
+    def ordered(self, fit: Fit, iterations: int) -> Fit:
+        """Number the states along their flows, and run with no way back. Progression's direction settles ties."""
+        moves, points = fit.posterior.moves, self.shrunk(fit, self.data.evidence.points)
+        position = (points @ self.direction(points)) @ self.data.by_visit(fit.posterior.weights)
+        order = flow_order(moves, np.argsort(position / (fit.occupancy + 1e-9)))
+        weights = fit.posterior.weights.take(order, axis=1)
+        first_states = self.data.by_visit(weights)[self.data.starts[:-1]].sum(axis=0)
+        parameters = with_chain(fit.parameters.select(order), first_states, moves[np.ix_(order, order)], self.shape)
+        return climb(parameters, self.data, weights, self.shape, iterations, ROUGH)
+
+    def settle(self, fit: Fit) -> Fit:
+        """Free the people who are stuck in a wrong state, and run on."""
+        flat = self.data.by_case(np.full((len(self.data.steps), len(fit.occupancy)), 1 / len(fit.occupancy)))
+        weights = best_posterior(fit.parameters, self.data, [fit.posterior.weights, flat]).weights
+        return climb(fit.parameters, self.data, weights, self.shape, 30, ROUGH)
+
+    def residuals(self, fit: Fit) -> Floats:
+        """(visits, states, size): x's expected distance from each state's mean for that person and dose."""
+        data, parameters = self.data, fit.parameters
+        doses = data.by_visit(data.doses * fit.posterior.weights.sum(axis=1))
+        personal = np.einsum("ve,ves->vs", parameters.design(doses), fit.posterior.personal_means[data.person])
+        expected = parameters.means[:, None] + parameters.drug_effects[:, None] * doses[:, None] + personal
+        return np.stack([self.shrunk(fit, data.evidence.points - mean) for mean in expected], axis=1)
+
+    def shrunk(self, fit: Fit, points: Floats) -> Floats:
+        """The points with what a visit measures poorly drawn toward zero."""
+        evidence, covariance = self.data.evidence, fit.parameters.covariances.mean(axis=0, keepdims=True)
+        return multiply_each(covariance @ evidence.precisions(covariance)[0][:, 0], evidence.pattern, points)
+
+    def direction(self, points: Floats) -> Floats:
+        """The way in which people's points move with time, on average."""
+        data = self.data
+        mean_step = np.bincount(data.person, data.steps) / np.diff(data.starts)
+        direction: Floats = (data.steps - mean_step[data.person]) @ points
+        return direction
+
+
+def flow_order(moves: Floats, order: Ints) -> Ints:
+    """Improve `order` by moving one state at a time, while that turns at least one backward move into a forward one."""
+    while len(order) > 1:
+        others = [np.insert(np.delete(order, old), new, order[old]) for old, new in permutations(range(len(order)), 2)]
+        backward = [np.tril(moves[np.ix_(other, other)], -1).sum() for other in [order, *others]]
+        if min(backward) > backward[0] - 1:
+            break
+        order = others[int(np.argmin(backward)) - 1]
+    return order
