@@ -1,11 +1,13 @@
 """Intervals for the HMM, from refitting it to resamples of the people."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import t as student
 
 from nigra.models.frames import Floats
+from nigra.models.hmm.anchoring import anchor_effect
 from nigra.models.hmm.em import Fit, Shape, climb, effect_variance
 from nigra.models.hmm.estimates import Estimates
 from nigra.models.hmm.evidence import Readout
@@ -16,6 +18,7 @@ from nigra.models.hmm.sequences import Sequences, members
 RESAMPLES = 24
 ITERATIONS = 25
 TOLERANCE = 5e-5
+PERSONAL = ("personal_offset_sd", "personal_drug_effect_sd")  # by the power of the dose
 METHOD = f"standard errors from {RESAMPLES} bootstrap resamples of people"
 
 
@@ -26,7 +29,9 @@ def resample(fit: Fit, data: Sequences, shape: Shape, rng: np.random.Generator) 
     for _ in range(RESAMPLES):
         people = rng.integers(data.num_people, size=data.num_people)
         weights = start.posterior.weights[members(data.cases[data.starts], people)]
-        refits.append(climb(start.parameters, data.take(people), weights, shape, ITERATIONS, TOLERANCE).parameters)
+        sample = data.take(people)
+        own_shape = replace(shape, anchor=anchor_effect(sample)) if shape.anchored else shape
+        refits.append(climb(start.parameters, sample, weights, own_shape, ITERATIONS, TOLERANCE).parameters)
     return refits
 
 
@@ -36,11 +41,18 @@ def estimates(
     """The parameters in the measures' and the dose's own units. The refits saw `share` of the people."""
     reach, states = student.ppf(0.975, RESAMPLES - 1), range(1, fit.parameters.num_states + 1)
     others = [_quantities(parameters, readout, dose_unit) for parameters in refits]
-    unlearned = _unlearned(fit, readout, dose_unit) if dose_unit else {}
-    trials = {"initial": fit.posterior.bounds.size, "transition": fit.posterior.moves.sum(axis=1)[:, None] + 1e-9}
+    extras = [
+        _from_readout(fit.parameters, readout, dose_unit),
+        _unlearned(fit, readout, dose_unit) if dose_unit else {},
+    ]
+    trials: dict[str, Floats | int] = {
+        "initial": fit.posterior.bounds.size,
+        "transition": fit.posterior.moves.sum(axis=1)[:, None] + 1e-9,
+    }
     families = []
     for family, value in _quantities(fit.parameters, readout, dose_unit).items():
-        variance = share * np.var([other[family] for other in others], axis=0, ddof=1) + unlearned.get(family, 0)
+        variance = share * np.var([other[family] for other in others], axis=0, ddof=1)
+        variance += sum(extra.get(family, 0) for extra in extras)
         labels: list[Sequence[object]] = [states, names][-value.ndim :]
         if family in trials:
             # Wilson's interval at the effective number of trials, which stays wide where a move was never seen.
@@ -71,9 +83,25 @@ def _quantities(parameters: Parameters, readout: Readout, dose_unit: float | Non
     if dose_unit:
         quantities["drug_effect"] = parameters.drug_effects @ readout.loadings.T / dose_unit
     for power, variances in zip(parameters.dose_powers, parameters.personal_variances, strict=True):
-        family = "personal_drug_effect_sd" if power else "personal_offset_sd"
-        quantities[family] = np.sqrt(readout.loadings**2 @ variances) / (dose_unit or 1) ** power
+        quantities[PERSONAL[power]] = np.sqrt(readout.loadings**2 @ variances) / (dose_unit or 1) ** power
     return quantities
+
+
+def _from_readout(parameters: Parameters, readout: Readout, dose_unit: float | None) -> dict[str, Floats]:
+    """The variance that the contrastive model's own errors add, by the delta method, since it is not refitted."""
+    centre, loading, other = readout.errors**2
+    values, covariances = _quantities(parameters, readout, dose_unit), parameters.covariances
+    variances = {
+        "mean": centre + np.outer((parameters.means**2).sum(axis=1), loading),
+        "drug_effect": np.outer((parameters.drug_effects**2).sum(axis=1), loading) / (dose_unit or 1) ** 2,
+        "sd": (readout.variances(covariances @ covariances) * loading + other / 4) / values["sd"] ** 2,
+    }
+    for power, personal in zip(parameters.dose_powers, parameters.personal_variances, strict=True):
+        squares = readout.loadings**2
+        variances[PERSONAL[power]] = (
+            loading * (squares @ personal**2) / (squares @ personal) / (dose_unit or 1) ** (2 * power)
+        )
+    return variances
 
 
 def _unlearned(fit: Fit, readout: Readout, dose_unit: float) -> dict[str, Floats]:

@@ -106,7 +106,9 @@ class ContrastiveLVM(Model):
             guess = first_guess(data, min(self.num_shared, most) * (len(data) - 1), min(self.num_target, most), floor)
             self.factors_, self.trace_, self.converged_ = fit_factors(data, guess, floor, freedom, self.max_iterations)
             people = [panel.person[group] for group in rows]
-            self.estimates_ = sandwich.estimates(self.factors_, data, people, freedom, self.scale_, self.features_)
+            self.estimates_, errors = sandwich.estimates(
+                self.factors_, data, people, freedom, self.scale_, self.features_
+            )
             latents = self._project(values[rows[0]])
 
         patients, shared = self.factors_.groups[0], self.factors_.num_shared
@@ -114,7 +116,9 @@ class ContrastiveLVM(Model):
         usual = latents.halvings < UNUSUAL_HALVINGS
         variance = patients.noise * self.scale_**2 * np.mean(2.0 ** np.where(usual, latents.halvings, UNUSUAL_HALVINGS))
         centre = patients.mean * self.scale_
-        self.readout_ = Readout(centre, loadings[:, shared:], loadings[:, :shared], variance, least_values(values))
+        self.readout_ = Readout(
+            centre, loadings[:, shared:], loadings[:, :shared], variance, least_values(values), errors
+        )
         self.metrics_ = {
             "converged": float(self.converged_),
             "shared_dimensions": float(shared),

@@ -11,6 +11,7 @@ from nigra.models.hmm.sequences import Sequences
 from nigra.models.hmm.variational import Posterior, infer
 
 FEWEST_PEOPLE = 3  # below which a state counts as empty
+NO_VARIANCE = 1e-8
 PRIOR_MOVES = 0.02  # imagined moves along each allowed transition, so that none is impossible
 PRIOR_STARTS = 0.5  # imagined people who start in each state
 PRIOR_EFFECTS = 4.0  # imagined drug effects of size 1, which keep their learned variance off zero
@@ -25,6 +26,14 @@ class Shape:
 
     diagonal: bool = False
     progressive: bool = True
+    anchor: float | None = None  # if given, every state's drug effect on x's first axis, which has no personal effects
+
+    @property
+    def anchored(self) -> bool:
+        return self.anchor is not None
+
+    def personal(self, variances: Floats) -> Floats:
+        return np.where(self.anchored & (np.arange(variances.shape[1]) == 0), NO_VARIANCE, variances)
 
     def allowed(self, states: int) -> Floats:
         return np.triu(np.ones((states, states))) if self.progressive else np.ones((states, states))
@@ -91,7 +100,11 @@ def with_emissions(parameters: Parameters, posterior: Posterior, shape: Shape) -
     # Along the axes of a state's covariance, its regression falls apart into one for each axis.
     spreads, axes = np.linalg.eigh(parameters.covariances)
     penalty = spreads[..., None, None] * np.diag([PRIOR_MEANS, effect_precision])
-    new = axes @ np.linalg.solve(gram[:, None] + penalty, (axes.mT @ (cross + old @ gram))[..., None])[..., 0]
+    inverse = np.linalg.inv(gram[:, None] + penalty)
+    new = axes @ (inverse @ (axes.mT @ (cross + old @ gram))[..., None])[..., 0]
+    if shape.anchor is not None:  # the nearest solution that has the anchor's drug effect
+        give = axes @ (inverse[..., 1] * (spreads * axes[:, 0])[..., None])
+        new -= give * ((new[:, 0, 1] - shape.anchor) / give[:, 0, 1])[:, None, None]
     step = new - old
     scatter = moments[:, :size, :size] - step @ cross.mT - cross @ step.mT + step @ gram @ step.mT
     common = inverses(inverses(parameters.covariances)[0].mean(axis=0))[0] + RIDGE * np.eye(size)
@@ -105,11 +118,16 @@ def with_emissions(parameters: Parameters, posterior: Posterior, shape: Shape) -
         hold = effect_precision if power else PRIOR_MEANS
         shift = precision * personal.sum(axis=0) - hold * new[..., power].sum(axis=0)
         shift /= precision * len(personal) + hold * states
+        shift[0] *= not (shape.anchored and power)
         new[..., power] += shift
         variances[effect] = ((personal - shift) ** 2 + posterior.personal_variances[:, effect]).mean(axis=0)
     means, drug_effects = new[..., 0].copy(), new[..., 1].copy()
     return replace(
-        parameters, means=means, drug_effects=drug_effects, covariances=covariances, personal_variances=variances
+        parameters,
+        means=means,
+        drug_effects=drug_effects,
+        covariances=covariances,
+        personal_variances=shape.personal(variances),
     )
 
 

@@ -1,6 +1,6 @@
 """What visits say about the vector that the HMM emits, and how that vector maps back to the measures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,6 +24,11 @@ class Readout:
     shared: Floats
     variance: Floats
     least: Floats  # 0 for a measure that was never negative in training, else minus infinity
+    errors: Floats  # (3, measures): the standard errors of the centre, of a typical loading and of `other_variance`
+
+    def turned(self, axes: Floats) -> Self:
+        """The same readout from `axes.T @ x`, for orthonormal axes."""
+        return replace(self, loadings=self.loadings @ axes)
 
     def variances(self, covariances: Floats) -> Floats:
         """The variance that each covariance of x gives each measure."""
@@ -81,6 +86,10 @@ class Evidence:
     def take(self, visits: Ints) -> Self:
         used, pattern = np.unique(self.pattern[visits], return_inverse=True)
         return type(self)(self.points[visits], pattern, self.views[used], self.noise[used])
+
+    def turned(self, axes: Floats) -> Self:
+        """The same likelihoods of `axes.T @ x`, for orthonormal axes."""
+        return replace(self, points=self.points @ axes, views=self.views @ axes)
 
     def precisions(self, covariances: Floats) -> tuple[Floats, Floats]:
         """For each pattern and covariance of x, the precision of a point about x's mean and the log normaliser."""

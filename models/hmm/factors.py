@@ -11,7 +11,7 @@ import numpy as np
 from nigra.models.frames import Bools, Floats, Ints
 from nigra.models.hmm.linalg import diagonals, distinct_rows, inverses, multiply_each
 
-TOLERANCE = 2e-5  # gain per observed cell at which the fit has converged
+TOLERANCE = 2e-6  # gain per observed cell at which the fit has converged
 RELEVANT = 1.0  # the signal-to-noise ratio in a complete visit below which a dimension is pruned
 MOST_HALVINGS = 60
 
@@ -38,7 +38,7 @@ class Latents:
 
     @property
     def weights(self) -> Floats:
-        return 0.5**self.halvings
+        return np.ldexp(1.0, -self.halvings)
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _maximise(
     precision, pull = np.tile(np.diag(1 / relevance), (measures, 1, 1)), np.zeros((measures, size))
     sums = []
     for values, group, part in zip(data, factors.groups, latents, strict=True):
-        used, weights = part.means.shape[1], 0.5**part.next_halvings
+        used, weights = part.means.shape[1], np.ldexp(1.0, -part.next_halvings)
         weighted = ~np.isnan(values) * weights[:, None]
         centred = np.where(weighted > 0, values - group.mean, 0)
         gram = (part.masks.T @ _pattern_moments(part, weights)).reshape(measures, used, used)

@@ -1,12 +1,19 @@
 """Stacks of small symmetric matrices, for which a LAPACK call costs more than its arithmetic."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import njit
 
 from nigra.models.frames import Bools, Floats, Ints
 
-# Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function. Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning."""
+    compiled: Callable[P, R] = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(
+        function
+    )
+    return compiled
 
 
 @kernel

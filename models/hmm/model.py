@@ -1,32 +1,33 @@
 """The personalised input-output hidden Markov model: step 2 of Severson and colleagues (2021)."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, Self
 
 import numpy as np
 import polars as pl
-from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.base import Model
 from nigra.models.frames import Bools, Floats, Frame, as_kind, columns_of, kind_of, like
-from nigra.models.hmm import bootstrap, forecasting, verdict
+from nigra.models.hmm import bootstrap, forecasting, training
+from nigra.models.hmm.anchoring import anchor_effect, progression_axes
 from nigra.models.hmm.checks import check_count, check_features, require_a_measure, varying
 from nigra.models.hmm.contrastive import ContrastiveLVM
 from nigra.models.hmm.doses import Doses
-from nigra.models.hmm.em import FEWEST_PEOPLE, Shape
+from nigra.models.hmm.em import Shape
 from nigra.models.hmm.estimates import Estimates, summary_table
 from nigra.models.hmm.evidence import Evidence, Readout, least_values
 from nigra.models.hmm.forecasting import QUANTILES
+from nigra.models.hmm.matching import match
 from nigra.models.hmm.outlook import Outlook, look_ahead
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.reading import Reader, dose_columns, dose_values, subset
 from nigra.models.hmm.scoring import States, score_states
-from nigra.models.hmm.search import Search, finish, sketch
-from nigra.models.hmm.selection import FOLDS, CrossValidation, cross_validate
+from nigra.models.hmm.selection import CrossValidation
 from nigra.models.hmm.sequences import to_steps
 from nigra.models.hmm.simulation import draw_doses, draw_paths
 from nigra.models.panel import KEYS, Panel
@@ -46,7 +47,8 @@ class ProgressiveHMM(Model):
         contrast: A contrastive model to fit first. The states then emit its target latents; controls only inform it.
         covariance: "full" or "diagonal".
         personal_drug_effects: Whether people have an `m_i`.
-        personal_offsets: Whether people have an `r_i`.
+        personal_offsets: Whether people have an `r_i`. By default they do with a contrast, and not without.
+        anchored: With a contrast, let only the states explain movement along the axis of progression.
         num_starts: How many starts precede the splits and merges.
         max_iterations: When the final fit gives up.
         seed: For the starts, the folds and the bootstrap.
@@ -54,6 +56,7 @@ class ProgressiveHMM(Model):
 
     features_: list[str]  # those that are used
     contrast_: ContrastiveLVM | None
+    axes_: Floats | None  # of the emitted vector, in the contrast's target space
     readout_: Readout
     doses_: Doses
     num_states_: int
@@ -72,7 +75,8 @@ class ProgressiveHMM(Model):
         contrast: ContrastiveLVM | None = None,
         covariance: Literal["full", "diagonal"] = "full",
         personal_drug_effects: bool = True,
-        personal_offsets: bool = False,
+        personal_offsets: bool | None = None,
+        anchored: bool = True,
         num_starts: int = 4,
         max_iterations: int = 1000,
         seed: int = 0,
@@ -85,6 +89,7 @@ class ProgressiveHMM(Model):
         self.covariance = covariance
         self.personal_drug_effects = personal_drug_effects
         self.personal_offsets = personal_offsets
+        self.anchored = anchored
         self.num_starts = num_starts
         self.max_iterations = max_iterations
         self.seed = seed
@@ -92,38 +97,32 @@ class ProgressiveHMM(Model):
     def fit(self, visits: Frame) -> Self:
         """Search for the best states, and find the intervals that `summary` shows."""
         candidates = self._check_settings()
-        vars(self).pop("converged_", None)  # a refit that fails must not leave half of each model
+        self.__dict__.pop("converged_", None)  # a refit that fails must not leave half of each model
         panel = self._learn_measures(visits)
-        needed = max(FEWEST_PEOPLE * candidates[-1], FOLDS)
-        if (
-            panel.num_people < needed
-            or not (np.diff(panel.years)[np.diff(panel.person) == 0] >= self.step_years / 2).any()
-        ):
-            raise UnsupportedDataError(
-                f"{candidates[-1]} states need {needed} patients with measures, some seen again a step later; "
-                "add data, or lower num_states or step_years."
-            )
+        training.require_enough(panel, candidates[-1], self.step_years)
         self.doses_ = Doses.learn(dose_values(panel, self.dose)[0], self.dose)
         treated = self.doses_.any_treated
-        dose_powers = np.array([1] * (treated and self.personal_drug_effects) + [0] * self.personal_offsets, dtype=int)
-        shape, rng = Shape(diagonal=self.covariance == "diagonal"), np.random.default_rng(self.seed)
+        offsets = bool(self.contrast) if self.personal_offsets is None else self.personal_offsets
+        dose_powers = np.array([1] * (treated and self.personal_drug_effects) + [0] * offsets, dtype=np.int64)
+        shape, self.axes_ = Shape(diagonal=self.covariance == "diagonal"), None
         with threadpool_limits(1):
             data = self._reader.read(panel).data
-            small = sketch(data, rng)
-            self.cross_validation_ = None
-            if len(candidates) > 1:
-                self.cross_validation_ = cross_validate(small, candidates, dose_powers, shape, self.num_starts, rng)
-            self.num_states_ = self.cross_validation_.choice if self.cross_validation_ else candidates[0]
-            found = Search(small, shape, rng).run(self.num_states_, dose_powers, self.num_starts)
-            fit = finish(found.parameters, data, shape, self.max_iterations)
-            refits = bootstrap.resample(fit, small, shape, rng)
-        share, unit = small.num_people / data.num_people, self.doses_.unit if treated else None
-        self.estimates_ = bootstrap.estimates(fit, refits, share, self.readout_, unit, self.features_)
+            if self.contrast and self.anchored:
+                self.axes_ = progression_axes(data)
+                self.readout_ = self.readout_.turned(self.axes_)
+                data = replace(data, evidence=data.evidence.turned(self.axes_))
+                shape = replace(shape, anchor=anchor_effect(data))
+            trained = training.train(
+                data, candidates, dose_powers, shape, self.num_starts, self.max_iterations, self.seed
+            )
+        fit, unit = trained.fit, self.doses_.unit if treated else None
+        self.estimates_ = bootstrap.estimates(fit, trained.refits, trained.share, self.readout_, unit, self.features_)
+        self.num_states_, self.cross_validation_ = fit.parameters.num_states, trained.cross_validation
         self.parameters_, self.trace_, self.frame_kind_ = fit.parameters, fit.trace, kind_of(visits)
 
-        fault = verdict.fault(fit, None if self.contrast_ else self.features_)
+        fault = training.fault(fit, None if self.contrast_ else self.features_)
         self.convergence_ = f"The HMM {fault or f'converged with {self.num_states_} states in use'}."
-        self.converged_, self.metrics_ = fault is None, verdict.diagnostics(fit, data)
+        self.converged_, self.metrics_ = fault is None, training.diagnostics(fit, data)
         if self.contrast_:
             self.convergence_ += f" {self.contrast_.convergence_}"
             self.converged_ &= self.contrast_.converged_
@@ -178,17 +177,7 @@ class ProgressiveHMM(Model):
 
         Gives each `state` its `visits`, its `other_state` (null if none is left) and the `share` that agree.
         """
-        ours, theirs = self._states(visits, hindsight=True), other._states(visits, hindsight=True)
-        both = ours.scored & theirs.scored
-        if not both.any():
-            raise UnsupportedDataError("The two models can score no visit in common; give visits that both can score.")
-        overlap = np.zeros((self.num_states_, other.num_states_), dtype=np.int64)
-        np.add.at(overlap, (ours.state[both], theirs.state[both]), 1)
-        rows, columns = linear_sum_assignment(overlap, maximize=True)
-        pairs = pl.DataFrame({"state": rows + 1, "other_state": columns + 1, "share": overlap[rows, columns]})
-        table = pl.DataFrame({"state": np.arange(self.num_states_) + 1, "visits": overlap.sum(axis=1)})
-        table = table.join(pairs.filter(pl.col("share") > 0), on="state", how="left", maintain_order="left")
-        return like(table.with_columns(pl.col("share") / pl.col("visits")), visits)
+        return like(match(self._states(visits, hindsight=True), other._states(visits, hindsight=True)), visits)
 
     def summary(self) -> Frame:
         """The `initial` and one-step `transition` probabilities, and in the features' units each state's undosed
@@ -252,17 +241,21 @@ class ProgressiveHMM(Model):
             if not (varies := varying(values)).all():
                 raise UnsupportedDataError(f"Feature {self.features_[varies.argmin()]!r} never varies; leave it out.")
             centre, scale, none = np.nanmean(values, axis=0), np.nanstd(values, axis=0), np.zeros(len(varies))
-            self.readout_ = Readout(centre, np.diag(scale), np.empty((len(none), 0)), none, least_values(values))
+            self.readout_ = Readout(
+                centre, np.diag(scale), np.empty((len(none), 0)), none, least_values(values), np.zeros((3, len(none)))
+            )
         return subset(panel, np.flatnonzero(~np.isnan(values).all(axis=1)))
 
-    def _cells(self, values: Floats) -> tuple[Evidence, Bools]:
+    def _evidence(self, values: Floats) -> tuple[Evidence, Bools]:
+        if self.contrast_:
+            evidence, unusual = self.contrast_.evidence(values)
+            return evidence if self.axes_ is None else evidence.turned(self.axes_), unusual
         standardised = (values - self.readout_.centre) / np.diag(self.readout_.loadings)
         return Evidence.of_cells(standardised), np.zeros(len(values), dtype=bool)
 
     @property
     def _reader(self) -> Reader:
-        evidence = self.contrast_.evidence if self.contrast_ else self._cells
-        return Reader(self.features_, self.dose, self.step_years, self.doses_, evidence)
+        return Reader(self.features_, self.dose, self.step_years, self.doses_, self._evidence)
 
     def _panel(self, visits: Frame) -> Panel:
         doses = dose_columns(self.dose)

@@ -15,13 +15,13 @@ METHOD = "sandwich, clustered by person"
 
 def estimates(
     factors: Factors, data: list[Floats], people: list[Ints], freedom: float | None, scale: Floats, names: Sequence[str]
-) -> list[Estimates]:
-    """The groups' means and noise, and the loadings, in the measures' units.
+) -> tuple[list[Estimates], Floats]:
+    """The groups' means and noise, and the loadings, in the measures' units; and the patients' `Readout.errors`.
 
     Each visit's influence on the mean and covariance of the measures is carried to the parameters. Loadings are
     known only up to a rotation of their space, so theirs is the influence with the rotation held still.
     """
-    families = []
+    families, readout_errors = [], []
     shared = factors.num_shared
     spaces = [("target_loading", slice(shared, None)), ("shared_loading", slice(shared))]
     parts = zip(("patients", "controls"), data, people, factors.groups, spaces, (None, shared), strict=False)
@@ -42,12 +42,13 @@ def estimates(
         counts = np.maximum(observed.sum(axis=0), 1)
 
         influence = shares * residuals + means @ loadings.T / len(means)
-        margin = reach * _error(influence, starts)
-        bounds = (unit * (group.mean + side * margin) for side in (0, -1, 1))
+        mean_error = _error(influence, starts)
+        bounds = (unit * (group.mean + side * reach * mean_error) for side in (0, -1, 1))
         families.append(Estimates.of("mean", [[label], names], *bounds))
 
         influence = (weights * residuals**2 - observed * (weights * residuals**2).sum(axis=0) / counts) / counts
-        factor = np.exp(reach * _error(influence, starts) / group.noise / 2)
+        noise_error = _error(influence, starts)
+        factor = np.exp(reach * noise_error / group.noise / 2)
         noise = unit * np.sqrt(group.noise)
         families.append(Estimates.of("noise_sd", [[label], names], noise, noise / factor, noise * factor))
 
@@ -60,7 +61,9 @@ def estimates(
             errors[:, axis] = _error(shares * residuals * score[:, None] + moved @ loadings.T / len(means), starts)
         bounds = (unit[:, None] * (own + side * reach[:, None] * errors) for side in (0, -1, 1))
         families.append(Estimates.of(space, [names, range(1, own.shape[1] + 1)], *bounds))
-    return families
+        loading_error = np.sqrt((errors**2).sum(axis=1) / max(own.shape[1], 1))
+        readout_errors.append(scale * np.stack([mean_error, loading_error, scale * noise_error]))
+    return families, readout_errors[0]
 
 
 def _error(influence: Floats, starts: Ints) -> Floats:

@@ -30,8 +30,9 @@ ROUNDS = 8
 
 def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
     size = data.evidence.points.shape[1]
-    means, variances = np.zeros((1, size)), np.full((len(dose_powers), size), 0.3)
-    blank = Parameters(np.ones(1), np.ones((1, 1)), means, means, np.eye(size)[None], variances, dose_powers)
+    means, variances = np.zeros((1, size)), shape.personal(np.full((len(dose_powers), size), 0.3))
+    effects = np.eye(1, size) * (shape.anchor or 0.0)
+    blank = Parameters(np.ones(1), np.ones((1, 1)), means, effects, np.eye(size)[None], variances, dose_powers)
     return climb(blank, data, data.by_case(np.ones((len(data.steps), 1))), shape, 8, ROUGH)
 
 
@@ -152,10 +153,12 @@ class Search:
         return climb(fit.parameters, self.data, fit.posterior.weights, self.free_shape, iterations, ROUGH)
 
     def ordered(self, fit: Fit, iterations: int) -> Fit:
-        """Number the states along their flows, and run with no way back. Progression's direction settles ties."""
+        """Number the states by severity and then, unless anchored, along their flows; run with no way back."""
         moves, points = fit.posterior.moves, self.shrunk(fit, self.data.evidence.points)
         position = (points @ self.direction(points)) @ self.data.by_visit(fit.posterior.weights)
-        order = flow_order(moves, np.argsort(position / (fit.occupancy + 1e-9)))
+        order = np.argsort(position / (fit.occupancy + 1e-9))
+        if not self.shape.anchored:
+            order = flow_order(moves, order)
         weights = fit.posterior.weights.take(order, axis=1)
         first_states = self.data.by_visit(weights)[self.data.starts[:-1]].sum(axis=0)
         parameters = with_chain(fit.parameters.select(order), first_states, moves[np.ix_(order, order)], self.shape)
@@ -182,6 +185,8 @@ class Search:
 
     def direction(self, points: Floats) -> Floats:
         """The way in which people's points move with time, on average."""
+        if self.shape.anchored:
+            return np.eye(1, points.shape[1]).ravel()
         data = self.data
         mean_step = np.bincount(data.person, data.steps) / np.diff(data.starts)
         direction: Floats = (data.steps - mean_step[data.person]) @ points

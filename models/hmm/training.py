@@ -1,0 +1,77 @@
+"""Training, from sequences to a fit with its bootstrap, and the verdict on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nigra.errors import UnsupportedDataError
+from nigra.models.frames import Ints
+from nigra.models.hmm.bootstrap import resample
+from nigra.models.hmm.em import FEWEST_PEOPLE, RIDGE, Fit, Shape
+from nigra.models.hmm.linalg import diagonals
+from nigra.models.hmm.parameters import Parameters
+from nigra.models.hmm.search import Search, finish, sketch
+from nigra.models.hmm.selection import FOLDS, CrossValidation, cross_validate
+from nigra.models.hmm.sequences import Sequences, to_steps
+from nigra.models.panel import Panel
+
+
+@dataclass(frozen=True)
+class Training:
+    fit: Fit
+    cross_validation: CrossValidation | None
+    refits: list[Parameters]
+    share: float  # of the people that the refits saw
+
+
+def require_enough(panel: Panel, states: int, step_years: float) -> None:
+    needed = max(FEWEST_PEOPLE * states, FOLDS)
+    steps = to_steps(panel.years - panel.years[panel.starts[panel.person]], step_years)
+    if panel.num_people < needed or not steps.any():
+        raise UnsupportedDataError(
+            f"{states} states need {needed} patients with measures, some seen again a step later; "
+            "add data, or lower num_states or step_years."
+        )
+
+
+def train(
+    data: Sequences, candidates: Sequence[int], dose_powers: Ints, shape: Shape, starts: int, iterations: int, seed: int
+) -> Training:
+    rng = np.random.default_rng(seed)
+    small = sketch(data, rng)
+    folds = cross_validate(small, candidates, dose_powers, shape, starts, rng) if len(candidates) > 1 else None
+    found = Search(small, shape, rng).run(folds.choice if folds else candidates[0], dose_powers, starts)
+    fit = finish(found.parameters, data, shape, iterations)
+    return Training(fit, folds, resample(fit, small, shape, rng), small.num_people / data.num_people)
+
+
+def fault(fit: Fit, features: list[str] | None) -> str | None:
+    """What is wrong with a fit and what to do about it. `features` names x's axes when they are measured directly."""
+    if fit.empty.any():
+        states = ", ".join(map(str, np.flatnonzero(fit.empty) + 1))
+        return f"left state {states} empty, with fewer than {FEWEST_PEOPLE} people; lower num_states"
+    state, axis = np.nonzero(diagonals(fit.parameters.covariances) < RIDGE)
+    if features and len(state):
+        return (
+            f"collapsed state {state[0] + 1} onto one value of {features[axis[0]]!r}; "
+            "drop that feature, lower num_states or add a contrast"
+        )
+    if not fit.settled:
+        return f"was still improving after {len(fit.trace)} iterations; raise max_iterations"
+    return None
+
+
+def diagnostics(fit: Fit, data: Sequences) -> dict[str, float]:
+    visits = len(data.steps)
+    return {
+        "num_states": float(fit.parameters.num_states),
+        "people": float(data.num_people),
+        "visits": float(visits),
+        "iterations": float(len(fit.trace)),
+        "bound_per_visit": float(fit.posterior.bounds.sum() / visits),
+        "smallest_state_share": float(fit.occupancy.min() / visits),
+        "smallest_state_people": float(fit.people.min()),
+        "mean_state_certainty": float(data.by_visit(fit.posterior.weights).max(axis=1).mean()),
+        "unknown_dose_share": float(np.mean(np.diff(data.cases) > 1)),
+    }
