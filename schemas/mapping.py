@@ -81,6 +81,7 @@ class Table(Strict):
     reported_ledd: Origins = ()
     start: Origins = ()
     stop: Origins = ()
+    only_parkinsons_drugs: bool = False  # so a name that is not recognised leaves LEDD unknown
 
     @cached_property
     def roles(self) -> dict[str, tuple[Origin, ...]]:
@@ -107,8 +108,8 @@ class Table(Strict):
     def _is_whole(self) -> Self:
         if bool(self.measure) != bool(self.value) or (self.measure and not self.measures):
             raise ValueError("a long table needs measure, value and measures")
-        if self.drug and (not self.start or self.has_visits):
-            raise ValueError("a table of prescriptions needs start, and takes no role of a visit")
+        if self.drug and (not (self.start and self.stop) or self.has_visits):
+            raise ValueError("a table of prescriptions needs start and stop, and takes no role of a visit")
         for role in CODED_ROLES.keys() & self.roles.keys():
             allowed = set(CODED_ROLES[role].values())
             if any(set(origin.codes.values()) - allowed - {""} for origin in self.roles[role]):
@@ -155,6 +156,9 @@ class Mapping(Strict):
             return cls.model_validate(tomllib.loads(content.decode("utf-8-sig")))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, ValidationError) as error:
             raise InputError(f"The mapping {name} cannot be used: {explain(error)}.") from None
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
 
     def renamed(self, source: str) -> Self:
         try:

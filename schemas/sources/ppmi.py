@@ -138,6 +138,7 @@ _LEDD_LOG = {
     "reported_ledd": "LEDD",
     "start": "STARTDT",
     "stop": "STOPDT",
+    "only_parkinsons_drugs": True,
 }
 
 _VISIT_MONTHS = {f"V{n:02}": month for n, month in enumerate([3, 6, 9, *range(12, 60, 6), *range(60, 193, 12)], 1)}

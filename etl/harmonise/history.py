@@ -1,0 +1,44 @@
+"""What the warehouse knows of people, as rows that their new visits can join."""
+
+import polars as pl
+
+from nigra.etl.harmonise.precedence import Precedence, gather
+from nigra.etl.harmonise.visits import schedule_of
+from nigra.etl.ledd.log import is_dose_bearing
+from nigra.etl.tables import Cohort
+
+WAREHOUSE = "(warehouse)"  # stands in the place of a file's name
+
+
+def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """`history` as frames like those that are read from files, but of the lowest precedence."""
+    mapping = history.mapping
+    ids = history.participants.select("participant_id", "source_id")
+
+    def on_clock(years: str) -> pl.Expr:
+        return pl.col("baseline_time") + pl.col(years) * mapping.ticks_per_year
+
+    people = history.participants.select(
+        *("source_id", "cohort", "enrolled", "sex", "baseline_age", "education_years"),
+        baseline="baseline_time",
+        treatment_start=on_clock("treatment_start_years"),
+        dbs=on_clock("dbs_years"),
+    )
+    visits = history.visits.join(ids, "participant_id")
+    key = ["source_id", "label" if schedule_of(mapping) else "time"]
+    frames = [people, visits.select("source_id", "label", "time", "ledd", "ledd_known")]
+    observed = history.observations.cast({pl.Categorical: pl.String}).join(visits.select("visit_id", *key), "visit_id")
+    if observed.height:
+        frames.append(observed.pivot("concept", index=[*key, "med_state"], values="value"))
+
+    # A stored prescription that the new files do not restate may have ended since, so it counts as an unknown dose.
+    restated_from = gather(new, "start", "source_id").group_by("source_id").agg(restated_from=pl.col("start").min())
+    stored = (
+        history.medications.filter(is_dose_bearing)
+        .join(ids, "participant_id")
+        .join(restated_from, "source_id", how="left")
+    )
+    is_restated = (pl.col("start") >= pl.col("restated_from")).fill_null(False)
+    frames.append(stored.filter(~is_restated).select("source_id", "start", "stop"))
+    place = {"file": pl.lit(WAREHOUSE), "line": pl.lit(0, pl.Int64), "precedence": pl.lit(Precedence.HISTORY, pl.Int8)}
+    return [frame.with_columns(**place) for frame in frames]

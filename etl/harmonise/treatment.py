@@ -1,0 +1,129 @@
+"""Each visit's dose, each exam's medication state, and when treatment began.
+
+Exams and prescriptions each say something of treatment, and either may be absent. A dose is 0 only where one of them
+shows no treatment, and what is said of a visit never depends on a later one.
+"""
+
+import polars as pl
+
+from nigra.etl.findings import Finding, Findings
+from nigra.etl.harmonise.precedence import Precedence, gather, settled, winners
+from nigra.etl.ledd.log import is_dose_bearing, ledd_at
+from nigra.schemas.mapping import Mapping
+
+NO_DOSE = Finding("doubtful", "treated_without_dose", "examined on treatment, but no dose is recorded: LEDD is unknown")
+NOT_UNTREATED = Finding("doubtful", "untreated_with_dose", "called untreated while on a dose, so the state is unknown")
+INFERRED = Finding("repaired", "state_inferred", "has no state, but no drug was being taken, so it is untreated")
+NO_STATE = Finding(
+    "doubtful", "no_state", "has no medication state, so models leave it out; the mapping's assume_state can give one"
+)
+
+
+def doses(
+    visits: pl.DataFrame, frames: list[pl.DataFrame], medications: pl.DataFrame, mapping: Mapping, findings: Findings
+) -> pl.DataFrame:
+    """`visits` with the LEDD columns, `is_untreated`, `is_on_drug` and `said_treated` (null if nothing was said)."""
+    new = [frame.filter(pl.col("precedence") > Precedence.HISTORY) for frame in frames]
+    has_log = any("drug" in frame.columns for frame in frames)
+    stated = settled(new, "ledd", "visit", findings).select("visit", stated="ledd")
+    exams = winners(gather(frames, "med_state", "visit"), ["visit"])
+    exams = exams.group_by("visit").agg(examined_treated=(pl.col("med_state") != "untreated").any())
+    first_start = medications.filter(is_dose_bearing).group_by("source_id").agg(first_start=pl.col("start").min())
+    logged = ledd_at(visits, medications, findings, is_complete=mapping.complete_medication_log)
+    for part in (logged, stated, exams, _stored_doses(frames)):
+        visits = visits.join(part, "visit", how="left", maintain_order="left")
+    visits = visits.join(first_start, "source_id", how="left", maintain_order="left")
+    visits = visits.with_columns(is_on_drug=(pl.col("is_ongoing") | (pl.col("stated") > 0)).fill_null(False))
+    time = pl.col("time")
+    stated_dose, examined_treated = pl.col("stated"), pl.col("examined_treated")
+    said_treated = pl.coalesce(
+        pl.when(stated_dose > 0).then(True), examined_treated, pl.when(stated_dose == 0).then(False)
+    )
+    visits = visits.with_columns(said_treated=said_treated)
+    last_said = pl.col("said_treated").forward_fill().over("source_id").fill_null(not mapping.complete_medication_log)
+    is_before_drugs = pl.col("first_start").is_null() | (time < pl.col("first_start"))
+    is_untreated = pl.coalesce(
+        ~pl.col("said_treated").or_(pl.col("is_on_drug")),
+        pl.lit(has_log) & is_before_drugs & ~last_said & pl.col("ledd_known").is_null(),
+        False,
+    )
+    visits = visits.with_columns(is_untreated=is_untreated)
+    from_log = pl.when("ledd_complete").then("ledd_known")
+    ledd = pl.coalesce(
+        pl.when(stated_dose > 0).then(stated_dose), pl.when("is_untreated").then(0.0), from_log, "stored"
+    )
+    visits = visits.with_columns(ledd=ledd)
+    findings.add(
+        NO_DOSE,
+        visits.filter(
+            examined_treated, pl.col("ledd").is_null(), pl.col("ledd_known").is_null(), has_log | (stated_dose == 0)
+        ),
+    )
+    return visits.with_columns(
+        ledd_complete=pl.col("ledd").is_not_null(),
+        ledd_known=pl.coalesce("ledd", pl.max_horizontal("ledd_known", "stored_known"), 0.0),
+    )
+
+
+def _stored_doses(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    schema = pl.Schema({"visit": pl.UInt32(), "stored": pl.Float64(), "stored_known": pl.Float64()})
+    parts = (
+        frame.select("visit", stored="ledd", stored_known="ledd_known")
+        for frame in frames
+        if "ledd_known" in frame.columns
+    )
+    return pl.concat([pl.DataFrame(schema=schema), *parts])
+
+
+def with_states(frame: pl.DataFrame, visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
+    """`frame` with a state on every row: the stated one, else untreated if the dose shows that, else the assumed."""
+    if (is_exam := _is_exam(frame, mapping)) is None:
+        return frame
+    stated = pl.col("med_state") if "med_state" in frame.columns else pl.lit(None, pl.String)
+    frame = frame.join(visits.select("visit", "is_untreated", "is_on_drug"), "visit")
+    findings.add(INFERRED, frame.filter(is_exam, stated.is_null(), "is_untreated"))
+    frame = frame.with_columns(med_state=pl.coalesce(stated, pl.when("is_untreated").then(pl.lit("untreated"))))
+    state = pl.col("med_state")
+    is_contradicted = (state == "untreated") & pl.col("is_on_drug")
+    findings.add(NOT_UNTREATED, frame.filter(is_exam, is_contradicted))
+    findings.add(NO_STATE, frame.filter(is_exam, state.is_null() | (state == "unknown")))
+    return frame.with_columns(med_state=pl.when(~is_contradicted).then(state).fill_null("unknown"))
+
+
+def with_assumed_state(frame: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
+    """`frame` with the mapping's assumed state on the exams that state none."""
+    if (is_exam := _is_exam(frame, mapping)) is None or not mapping.assume_state:
+        return frame
+    stated = ["med_state"] if "med_state" in frame.columns else []
+    return frame.with_columns(med_state=pl.coalesce(*stated, pl.when(is_exam).then(pl.lit(mapping.assume_state))))
+
+
+def _is_exam(frame: pl.DataFrame, mapping: Mapping) -> pl.Expr | None:
+    examined = [name for name in frame.columns if name in mapping.dictionary and mapping.dictionary[name].in_state]
+    return pl.any_horizontal(pl.col(examined).is_not_null()) if examined else None
+
+
+def milestones(
+    people: pl.DataFrame, visits: pl.DataFrame, frames: list[pl.DataFrame], mapping: Mapping
+) -> pl.DataFrame:
+    """`people` with `treatment_start_years` and `dbs_years`.
+
+    The first prescription is the start of treatment only for someone last seen untreated or, if never seen before
+    it, in a complete log. Otherwise they may have been treated elsewhere.
+    """
+    time, said_treated, first_start = pl.col("time"), pl.col("said_treated"), pl.col("first_start")
+    is_before = pl.when(said_treated).then(time < first_start).otherwise(time <= first_start)
+    was_treated = said_treated.filter(is_before).drop_nulls().last().fill_null(not mapping.complete_medication_log)
+    with_dbs = gather(frames, "has_dbs", "visit").filter("has_dbs")["visit"].implode()
+    seen = visits.group_by("source_id").agg(
+        logged_start=pl.when(~was_treated & first_start.first().is_finite()).then(first_start.first()),
+        first_dbs_years=pl.col("years").filter(pl.col("visit").is_in(with_dbs)).min(),
+    )
+
+    def years(time: pl.Expr) -> pl.Expr:
+        return (time - pl.col("baseline_time")) / mapping.ticks_per_year
+
+    return people.join(seen, "source_id", how="left", maintain_order="left").with_columns(
+        treatment_start_years=years(pl.coalesce("treatment_start", "logged_start")),
+        dbs_years=pl.min_horizontal(years(pl.col("dbs")), "first_dbs_years"),
+    )

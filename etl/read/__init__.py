@@ -1,0 +1,1 @@
+"""From bytes to typed rows: find files, recognise each by its header, and read its cells."""

@@ -1,0 +1,103 @@
+"""The files under a path: a folder tree, a zip or one file."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from nigra.errors import InputError
+
+MAX_FILE_BYTES = 2 * 1024**3 - 1
+MAX_ZIP_BYTES = 16 * 1024**3
+MAX_EXPANSION = 1000
+MAPPING_FILE = "mapping.toml"
+SYNTHETIC_MARK = "SYNTHETIC.txt"
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """A file that has not been read yet. `name` is its path below what the user pointed at."""
+
+    name: str
+    size: int
+    load: Callable[[], bytes]
+    synthetic: bool = False
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.name)
+
+    def content(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise InputError(f"{self.name} is over the limit of 2 GB a file; split it.")
+        try:
+            return self.load()
+        except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
+            raise InputError(f"{self.name} is damaged, locked or encrypted; copy or download it again.") from None
+
+
+def find_files(paths: Iterable[Path]) -> list[RawFile]:
+    """Every file under `paths`, in name order, leaving out hidden ones."""
+    paths = list(dict.fromkeys(paths))
+    files: list[RawFile] = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; check the path.")
+        # Names must tell files apart, and stay the same when a download is moved.
+        alike = sum(other.name == path.name for other in paths) > 1
+        own_name = PurePosixPath(path.as_posix() if alike else path.resolve().name)
+        prefix = own_name if len(paths) > 1 else PurePosixPath()
+        found = list(_in_folder(path, prefix) if path.is_dir() else _file(path, own_name))
+        if not found:
+            raise InputError(f"{path} holds no files; point at the folder that the extracts are in.")
+        files += found
+    return sorted(files, key=lambda file: file.name)
+
+
+def check_expansion(archive: zipfile.ZipFile, name: str) -> None:
+    """Refuse a zip or workbook that claims to unpack past the limits."""
+    packed = sum(member.compress_size for member in archive.infolist())
+    unpacked = sum(member.file_size for member in archive.infolist())
+    if unpacked > min(MAX_ZIP_BYTES, MAX_EXPANSION * packed + 1024**2):
+        raise InputError(f"{name} unpacks to over 16 GB or {MAX_EXPANSION} times its size; unpack it yourself.")
+
+
+def _is_hidden(path: PurePosixPath) -> bool:
+    return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+
+
+def _in_folder(folder: Path, prefix: PurePosixPath) -> Iterator[RawFile]:
+    for path in folder.rglob("*"):
+        name = PurePosixPath(path.relative_to(folder).as_posix())
+        if path.is_file() and not _is_hidden(name):
+            yield from _file(path, prefix / name)
+
+
+def _file(path: Path, name: PurePosixPath) -> Iterator[RawFile]:
+    # A source's files lie at most one folder below its mark.
+    synthetic = any((folder / SYNTHETIC_MARK).is_file() for folder in path.resolve().parents[:2])
+    if path.suffix.lower() == ".zip":
+        yield from _in_zip(path, name, synthetic)
+    else:
+        yield RawFile(str(name), path.stat().st_size, path.read_bytes, synthetic)
+
+
+def _in_zip(path: Path, name: PurePosixPath, synthetic: bool) -> Iterator[RawFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_expansion(archive, str(name))
+            members = [member for member in archive.infolist() if not member.is_dir()]
+    except zipfile.BadZipFile:
+        raise InputError(f"{name} is not a whole zip file; copy or download it again.") from None
+    synthetic |= any(PurePosixPath(member.filename).name == SYNTHETIC_MARK for member in members)
+    for member in members:
+        if not _is_hidden(PurePosixPath(member.filename)):
+            load = partial(_read_member, path, member.filename)
+            yield RawFile(f"{name}/{member.filename}", member.file_size, load, synthetic)
+
+
+def _read_member(path: Path, member: str) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(member)

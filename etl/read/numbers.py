@@ -1,0 +1,54 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Iterable
+
+from nigra.errors import InputError
+from nigra.etl.findings import Finding
+
+NOT_A_NUMBER = Finding("rejected", "not_a_number", "not a number")
+CENSORED = Finding("rejected", "censored", "beyond the assay's limit, so the value is not known")
+
+_SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
+_SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def _with_decimal_point(text: str) -> float | None:
+    return float(text.replace(",", "")) if _PLAIN.fullmatch(text) or _GROUPED.fullmatch(text) else None
+
+
+def _readings(text: str) -> dict[str, float]:
+    """What `text` means under each decimal mark that makes sense of it."""
+    text = _SPACES.sub("", text).replace("\u2212", "-").removeprefix("'")
+    both = {".": _with_decimal_point(text), ",": _with_decimal_point(text.translate(_SWAP_MARKS))}
+    return {mark: value for mark, value in both.items() if value is not None}
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The decimal mark that a file's numbers show, if they show just one."""
+    shown = {
+        mark
+        for text in texts
+        if "," in text or "." in text
+        if len(readings := _readings(text)) == 1
+        for mark in readings
+    }
+    return shown.pop() if len(shown) == 1 else None
+
+
+def read_number(text: str, mark: str | None, place: str) -> float | Finding:
+    """The value of `text`. `mark` settles only what could be read both ways, such as 1,234."""
+    if text.isascii() and text.isdigit() and len(text) < 20:
+        return float(text)
+    readings = _readings(text)
+    if len(set(readings.values())) == 1:
+        return readings.popitem()[1]
+    if not readings:
+        return CENSORED if re.match(r"[<>\u2264\u2265]|(below|above) ", text, re.IGNORECASE) else NOT_A_NUMBER
+    if mark is None and "," in text:
+        raise InputError(
+            f'{place} has a comma that could mark decimals or thousands; set decimal = "," or "." in the mapping.'
+        )
+    return readings[mark or "."]

@@ -1,0 +1,187 @@
+"""Delimited text and workbooks as sheets of text. No type is guessed here."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Self
+
+import charset_normalizer
+import fastexcel
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from nigra.errors import InputError
+from nigra.etl.read.files import check_expansion
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+HEADER_LINES = 30
+_DELIMITERS = ",;\t|"
+_SHORTEST_FIXED_WIDTH = 6
+
+
+@dataclass(frozen=True)
+class Column:
+    """Cells as their distinct texts and an index into them, so that each text is interpreted once."""
+
+    texts: list[str]
+    index: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, cells: pa.Array) -> Self:
+        encoded = pc.dictionary_encode(cells)
+        return cls([text.strip() for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy())
+
+    def holds(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
+        """Which cells pass `test`."""
+        return np.array([test(text) for text in self.texts], dtype=bool)[self.index]
+
+    def take(self, rows: NDArray[np.bool_]) -> "Column":
+        kept, index = np.unique(self.index[rows], return_inverse=True)
+        return Column([self.texts[position] for position in kept], index.astype(np.int32))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows under a header, without the blank ones."""
+
+    name: str
+    columns: list[Column]
+    lines: NDArray[np.int64]
+    ragged: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows with too few or too many cells
+
+    def take(self, rows: NDArray[np.bool_]) -> "Sheet":
+        if rows.all():
+            return self
+        return Sheet(self.name, [column.take(rows) for column in self.columns], self.lines[rows], self.ragged)
+
+    def without_blank_rows(self) -> "Sheet":
+        return self.take(np.logical_or.reduce([column.holds(bool) for column in self.columns]))
+
+
+@dataclass(frozen=True)
+class Header:
+    """A line that may be a table's header, and how to read the rows under it."""
+
+    names: list[str]
+    read: Callable[[], Sheet]
+
+
+def headers(name: str, content: bytes) -> Iterator[tuple[str, list[Header]]]:
+    """For each sheet in a file, its name and every way to read one of its first lines as the header."""
+    if name.lower().endswith(WORKBOOK_SUFFIXES):
+        yield from _workbook_headers(name, content)
+    elif text := charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best():
+        yield name, list(_text_headers(name, str(text).replace("\r\n", "\n").replace("\r", "\n")))
+
+
+def _text_headers(name: str, text: str) -> Iterator[Header]:
+    start = 0
+    for number, line in enumerate(text[: 1024**2].split("\n", HEADER_LINES)[:HEADER_LINES], 1):
+        start += len(line) + 1
+        for delimiter in _DELIMITERS:
+            if delimiter in line and len(line) < csv.field_size_limit():
+                names = [cell.strip() for cell in _cells(line, delimiter)]
+                yield Header(names, partial(_read_text, name, text, start, number, delimiter, len(names)))
+
+
+def _cells(row: str, delimiter: str) -> list[str]:
+    return next(csv.reader([row[: csv.field_size_limit()].replace("\n", " ")], delimiter=delimiter), [])
+
+
+def _read_text(name: str, text: str, start: int, header_line: int, delimiter: str, width: int) -> Sheet:
+    body = text[start:]
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    names = [str(position) for position in range(width)]
+    content = (body if body.endswith("\n") else body + "\n").encode()
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(content) + 1, 2**31 - 1)),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    is_even = np.ones(table.num_rows + len(uneven), dtype=bool)
+    is_even[list(uneven)] = False
+    breaks = np.zeros(len(is_even), dtype=np.int64)
+    if content.count(b"\n") != len(is_even):
+        breaks[is_even] = sum(pc.count_substring(cells, "\n").to_numpy() for cells in table.columns)
+        breaks[list(uneven)] = [row.count("\n") for row in uneven.values()]
+    lines = header_line + 1 + np.arange(len(is_even)) + np.cumsum(breaks) - breaks
+    if breaks.any():
+        _refuse_open_quotes(name, text, delimiter, width, lines[breaks > 0], breaks[breaks > 0])
+    ragged = {int(lines[row]): _cells(cells, delimiter) for row, cells in uneven.items()}
+    ragged = {line: cells for line, cells in ragged.items() if "".join(cells).strip("\x1a \t")}
+    sheet = Sheet(name, [Column.of(cells.combine_chunks()) for cells in table.columns], lines[is_even], ragged)
+    sheet = sheet.without_blank_rows()
+    if _is_cut_short(sheet, width, ends_in_line_break=body.endswith("\n")):
+        raise InputError(f"{name} ends in the middle of a row, so it was cut short; copy or download it again.")
+    return sheet
+
+
+def _refuse_open_quotes(
+    name: str, text: str, delimiter: str, width: int, lines: NDArray[np.int64], breaks: NDArray[np.int64]
+) -> None:
+    """A quoted cell may span lines, but it must end, and must not have swallowed what look like whole rows."""
+    physical = text.split("\n")
+    for line, count in zip(lines, breaks, strict=True):
+        spanned = physical[line - 1 : line + count]
+        is_open = "".join(spanned).count('"') % 2
+        if is_open or (width > 2 and sum(row.count(delimiter) >= width - 1 for row in spanned) > 1):
+            raise InputError(f"{name} has a quote on line {line} that never closes; mend it, or download it again.")
+
+
+def _is_cut_short(sheet: Sheet, width: int, *, ends_in_line_break: bool) -> bool:
+    last_ragged = max(sheet.ragged, default=0)
+    if last_ragged > sheet.lines.max(initial=0):
+        cells = len(sheet.ragged[last_ragged])
+        return cells < width and (cells > 1 or not ends_in_line_break)  # one cell on a whole line is a footer
+    if ends_in_line_break or len(sheet.lines) < 3:
+        return False
+    # The cut may fall inside the last cell, which shows only where that column has a fixed width, as timestamps do.
+    column = sheet.columns[-1]
+    *others, last = np.array([len(text) for text in column.texts])[column.index].tolist()
+    return bool(min(others) == max(others) >= _SHORTEST_FIXED_WIDTH and last < others[0])
+
+
+def _workbook_headers(name: str, content: bytes) -> Iterator[tuple[str, list[Header]]]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            check_expansion(archive, name)
+        workbook = fastexcel.read_excel(content)
+        grids = {
+            title: workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            for title in workbook.sheet_names
+        }
+    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+        raise InputError(f"{name} is not a whole, unencrypted workbook; save or download it again.") from None
+    for title, grid in grids.items():
+        sheet_name = f"{name}#{title}" if len(grids) > 1 else name
+        rows = enumerate(islice(grid.iter_rows(), HEADER_LINES), 1)
+        yield (
+            sheet_name,
+            [
+                Header([(cell or "").strip() for cell in row], partial(_read_grid, sheet_name, grid, n))
+                for n, row in rows
+            ],
+        )
+
+
+def _read_grid(name: str, grid: pl.DataFrame, header_line: int) -> Sheet:
+    body = grid.slice(header_line).fill_null("")
+    columns = [Column.of(cells.to_arrow(compat_level=pl.CompatLevel.oldest())) for cells in body]
+    return Sheet(name, columns, header_line + 1 + np.arange(body.height)).without_blank_rows()
