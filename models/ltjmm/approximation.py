@@ -14,6 +14,8 @@ from scipy.special import expit
 from nigra.models.frames import Floats, Ints
 from nigra.models.ltjmm.posterior import Density, Posterior
 
+PRIOR_WEIGHT = 0.3  # of the present scale when refining, in points per parameter
+
 
 @dataclass(frozen=True)
 class Ridges:
@@ -107,9 +109,6 @@ class Approximation:
         root[index], root[:, index], fit[:, index] = 0, 0, 0
         root[index, index], fit[0, index] = points[:, index].std(axis=0), points[:, index].mean(axis=0)
         return replace(self, offset=fit[0], root=root, shear=fit[1:])
-
-
-PRIOR_WEIGHT = 0.3
 
 
 def matrix_power(matrix: Floats, power: float) -> Floats:

@@ -67,11 +67,15 @@ class Cohort:
     def with_queries(self, person: Ints, years: Floats, design: Floats) -> tuple[Self, Ints]:
         """With empty visits placed after all of each person's own, and the rows that those are in."""
         blank = np.full((len(person), self.values.shape[1]), np.nan)
-        parts = [(self.person, person), (self.years, years), (self.values, blank), (self.design, design)]
-        person, years, values, design = map(np.concatenate, parts)
-        order = np.argsort(person, kind="stable")
-        joined = type(self)(person, years, values, design, self.variance_design).take(order)
-        return joined, np.argsort(order)[len(self.person) :]
+        joined = replace(
+            self,
+            person=np.concatenate([self.person, person]),
+            years=np.concatenate([self.years, years]),
+            values=np.concatenate([self.values, blank]),
+            design=np.concatenate([self.design, design]),
+        )
+        order = np.argsort(joined.person, kind="stable")
+        return joined.take(order), np.argsort(order)[len(self.person) :]
 
 
 @dataclass(frozen=True)

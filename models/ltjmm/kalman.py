@@ -5,7 +5,7 @@ filter without dynamics is exact, and its state after each visit is that visit's
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,10 +31,14 @@ def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: 
     shift, predicted = aligned(2, visits, blocks), aligned(2, visits if predict else 0, outcomes, blocks)
     log_variance = np.einsum("pc,dc->pd", cohort.variance_design, draws.tau).clip(max=MAX_LOG_VARIANCE)
     shift_variance = np.exp(log_variance, order="C").reshape(-1, blocks, LANES)
-    data = (np.array(array, order="C") for array in (cohort.person, cohort.years, cohort.values, cohort.design))
+    # Fresh copies, as numba would compile anew for an array that is read-only or in another order.
+    data = [
+        np.array(part, order="C") for part in (cohort.person, cohort.years, cohort.values, cohort.design)
+    ]
     packed = map(into_lanes, (draws.beta, draws.gamma, draws.sigma**2, draws.covariance(effects)))
     size = len(effects.outcome) + 1
-    _filter(*data, effects.slope, shift_variance, *packed, aligned(size + 2, size | 1), shift, predicted)  # type: ignore[call-arg]
+    arguments: list[Any] = [*data, effects.slope, shift_variance, *packed, aligned(size + 2, size | 1), shift, predicted]
+    _filter(*arguments)
     return Filtered(*(array.reshape(*array.shape[:-2], blocks * LANES) for array in (shift, predicted)))
 
 

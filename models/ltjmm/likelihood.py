@@ -18,6 +18,10 @@ from nigra.models.ltjmm.cohort import Cohort
 from nigra.models.ltjmm.lanes import LANES, add_to, aligned, into_lanes, kernel, load, spread, store, total
 from nigra.models.ltjmm.parameters import Effects
 
+# The planes of the workspace, and the rows of its VECTORS plane.
+MATRIX, INVERSE, D_COVARIANCE, D_COEFFICIENTS, VECTORS = range(5)
+RESIDUAL, PIVOT, SHIFT, PULL, D_GAMMA, D_NOISE, D_TAU, PERSON = range(8)
+
 
 class Sums(NamedTuple):
     """All that the likelihood needs from a cohort. The `columns` are the design, years and the value."""
@@ -64,11 +68,6 @@ def workspace(sums: Sums) -> Floats:
     """Scratch memory for `log_likelihood`; one thread's own."""
     size = max(len(sums.outcome), sums.rotated.shape[2], sums.variance_design.shape[1], 8) | 1  # odd: no cache clashes
     return aligned(5, size, size)
-
-
-# The planes of the workspace, and the rows of its VECTORS plane.
-MATRIX, INVERSE, D_COVARIANCE, D_COEFFICIENTS, VECTORS = range(5)
-RESIDUAL, PIVOT, SHIFT, PULL, D_GAMMA, D_NOISE, D_TAU, PERSON = range(8)
 
 
 @kernel

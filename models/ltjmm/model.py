@@ -1,7 +1,6 @@
 """The latent time joint mixed-effects model, with a time shift whose variance may depend on the person."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,22 +10,16 @@ from threadpoolctl import threadpool_limits
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.base import Model
 from nigra.models.frames import Floats, Frame, as_kind, kind_of
-from nigra.models.ltjmm import laplace, scoring, training
+from nigra.models.ltjmm import laplace, scoring, settings, training
 from nigra.models.ltjmm.cohort import MIN_REPEATED
 from nigra.models.ltjmm.diagnostics import Diagnostics
 from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population
 from nigra.models.ltjmm.posterior import Posterior
 from nigra.models.ltjmm.scales import Scale
-from nigra.models.panel import KEYS, Panel
+from nigra.models.panel import Panel
 
 SCORING_DRAWS = 32
-CHOICES = {
-    "transform": ("normal_scores", None),
-    "effects": ("correlated", "independent"),
-    "method": ("nuts", "laplace"),
-}
-LEAST = {"chains": 2, "draws": 50, "max_draws": 50, "seed": 0}
 
 
 class LTJMM(Model):
@@ -44,7 +37,7 @@ class LTJMM(Model):
         outcomes: The columns to model.
         lower_is_worse: The outcomes that fall as the disease advances.
         covariates: `x`, which may change by visit.
-        variance_covariates: `z`, read at a person's first visit. None gives the plain LTJMM.
+        variance_covariates: `z`, read at a person's first visit. With none, this is the plain LTJMM.
         group: A column of diagnoses. It weights the transform so that each counts equally, and is never a predictor.
         transform: "normal_scores", or None to keep the outcomes' own units.
         effects: "correlated" or "independent" random effects.
@@ -95,7 +88,7 @@ class LTJMM(Model):
 
     def fit(self, visits: Frame) -> Self:
         """Learn the scales and the population parameters. Visits that lack a covariate are left out and counted."""
-        self._check_settings()
+        settings.check(self.get_params())
         scales = {name: Scale.identity(-1.0 if name in self.lower_is_worse else 1.0) for name in self.outcomes}
         columns = Columns(scales, list(self.covariates), list(self.variance_covariates))
         panel = Panel.of(visits, [*columns.outcomes, *columns.predictors, *([self.group] if self.group else [])])
@@ -110,6 +103,7 @@ class LTJMM(Model):
             )
 
         posterior, rng = Posterior(cohort, effects), np.random.default_rng(self.seed)
+        training.require_noise(posterior.sums, cohort, columns.outcomes)
         with threadpool_limits(1):  # the matrices are small, and the chains need the cores
             shape, at_mode = laplace.approximate(posterior)
             if self.method == "nuts":
@@ -181,7 +175,7 @@ class LTJMM(Model):
     def metrics(self) -> dict[str, float]:
         """The size of the fit and its diagnostics."""
         self.require_fitted()
-        figures = {"converged": self.converged_, **self.counts_}
+        figures: dict[str, float] = {"converged": self.converged_, **self.counts_}
         figures |= self.diagnostics_.metrics() if self.diagnostics_ else {}
         return {name: float(value) for name, value in figures.items()}
 
@@ -194,25 +188,21 @@ class LTJMM(Model):
             {"posterior": self.draws_.arrays()}, coords=self.population_.coordinates, dims=DIMENSIONS
         )
 
-    def _check_settings(self) -> None:
-        for setting in ("outcomes", "lower_is_worse", "covariates", "variance_covariates"):
-            names = getattr(self, setting)
-            if isinstance(names, str) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
-                raise InputError(f"{setting} must be a list of column names.")
-            if len(set(names)) < len(names) or set(names) & set(KEYS):
-                raise InputError(f"{setting} repeats a column or names participant_id or years; take that one out.")
-        if not len(self.outcomes):
-            raise InputError("outcomes is empty; name at least one column.")
-        if strangers := sorted(set(self.lower_is_worse) - set(self.outcomes)):
-            raise InputError(f"lower_is_worse names {strangers[0]!r}, which is not among the outcomes; correct it.")
-        if both := sorted(set(self.outcomes) & {*self.covariates, *self.variance_covariates}):
-            raise InputError(f"{both[0]!r} is both an outcome and a covariate; keep it as one of them.")
-        for setting, choices in CHOICES.items():
-            if getattr(self, setting) not in choices:
-                raise InputError(f"{setting} must be {' or '.join(map(repr, choices))}.")
-        for setting, least in LEAST.items():
-            if not isinstance(value := getattr(self, setting), Integral) or int(value) < least:
-                raise InputError(f"{setting} must be a whole number of at least {least}.")
+    def criteria(self, visits: Frame) -> dict[str, float]:
+        """`waic`, `looic` (one value left out) and `person_looic` (one person left out) of the training `visits`.
+
+        Lower is better, among models of the same outcomes, transform and visits. Each comes with `_se`, `_parameters`
+        and `_doubtful`, the share of values or people for which the approximation is unreliable.
+        """
+        from nigra.models.ltjmm.criteria import criteria
+
+        self.require_fitted()
+        columns = self.population_.columns
+        panel = columns.panel(visits)
+        cohort = columns.cohort(panel, training.training_rows(panel, columns))
+        if (cohort.num_people, int(cohort.observed.sum())) != (self.counts_["people"], self.counts_["observations"]):
+            raise InputError("The criteria hold only for the visits that the model was fitted on; give those.")
+        return criteria(cohort, self.draws_, self.population_.effects)
 
 
 def _representatives(points: Floats, gamma: Floats) -> Floats:

@@ -66,7 +66,7 @@ def sample(
     with ThreadPoolExecutor(min(chains, cpu_count())) as pool:
         while True:
             models = [_nutpie_model(shape.whiten(posterior.density()), start) for start in shape.white(positions)]
-            jobs = [pool.submit(_run, model, length, TARGET_ACCEPT[level], rng.integers(2**63)) for model in models]
+            jobs = [pool.submit(_run, model, length, TARGET_ACCEPT[level], int(rng.integers(2**63))) for model in models]
             legs = [job.result() for job in jobs]
             points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
             divergences = sum(leg.divergences for leg in legs)
@@ -105,7 +105,7 @@ def _nutpie_model(density: Density, start: Floats) -> Any:
 
 def _run(model: Any, draws: int, target_accept: float, seed: int) -> Leg:
     trace = nutpie.sample(
-        model, draws=draws, tune=TUNE, chains=1, seed=int(seed), target_accept=target_accept, progress_bar=False
+        model, draws=draws, tune=TUNE, chains=1, seed=seed, target_accept=target_accept, progress_bar=False
     )
     steps = trace["sample_stats/n_steps"].sum() + trace["warmup_sample_stats/n_steps"].sum()
     return Leg(trace["posterior/point"].to_numpy()[0], int(trace["sample_stats/diverging"].sum()), int(steps))

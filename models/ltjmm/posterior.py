@@ -1,7 +1,7 @@
 """The log posterior over one unconstrained vector: priors, transforms and the chain rule around the likelihood.
 
-In order, the vector holds each outcome's coefficients (beta, then gamma), sigma, tau, the effects' SDs and their partial
-correlations, all for the standardised cohort. Three choices keep the posterior close to a normal:
+In order, the vector holds each outcome's coefficients (beta, then gamma), sigma, tau, the effects' SDs and their
+partial correlations, all for the standardised cohort. Three choices keep the posterior close to a normal:
 
 - The data pin down gamma times the SD of the time shift far better than either, so the vector holds that product.
 - Positive values go through a softplus that bends within about a standard error of zero. A logarithm would bend
@@ -25,7 +25,7 @@ type Density = Callable[[Floats], tuple[float, Floats]]
 NORMAL_VARIANCE = 100.0
 CAUCHY_SCALE = 2.5
 LKJ_SHAPE = 2.0
-BEND = 2.0
+BEND = 2.0  # over the root of the number of people: where the softplus turns from exponential to straight
 
 
 class Posterior:

@@ -13,6 +13,7 @@ from nigra.models.ltjmm.population import Population
 from nigra.models.panel import KEYS, Panel
 
 Z_95 = float(ndtri(0.975))
+BANDS = {"median": 0.0, "lower": -Z_95, "upper": Z_95}
 PART = 4096  # visits filtered at a time
 SKIPPED = "a visit that lacks a covariate was left out"
 
@@ -58,7 +59,7 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
     quantiles = np.full((3, len(columns.scales), len(future)), np.nan)
     for k, scale in enumerate(columns.scales.values()):
         mean, sd = predicted[:, queries, k]
-        quantiles[:, k, known] = scale.to_values(mean + scale.sign * Z_95 * np.outer([0, -1, 1], sd))
+        quantiles[:, k, known] = scale.to_values(mean + scale.sign * np.outer(list(BANDS.values()), sd))
 
     measures, flags = (
         {text: np.append(mask, False)[last] for text, mask in masks.items()}
@@ -68,17 +69,12 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
     for text, mask in _unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
         flags[text] = flags[text] | mask
     reasons = {"the person has no visit with every covariate": ~known}
-    notes = pl.DataFrame(
-        future.scores({"row": np.arange(len(future))}, measures=measures, reasons=reasons, flags=flags)
-    )
-    long = notes[np.repeat(np.arange(len(future)), len(columns.scales))]
-    values = quantiles[:, :, np.argsort(future.order)].swapaxes(1, 2).reshape(3, -1)
-    bands = {
-        name: pl.when(pl.col("reason").is_null()).then(pl.Series(value))
-        for name, value in zip(("median", "lower", "upper"), values, strict=True)
-    }
+    wide = {f"{band} {k}": row for band, rows in zip(BANDS, quantiles, strict=True) for k, row in enumerate(rows)}
+    table = pl.DataFrame(future.scores(wide, measures=measures, reasons=reasons, flags=flags))
+    long = table.select(*KEYS, "measures", "flags", "reason")[np.repeat(np.arange(len(future)), len(columns.scales))]
+    bands = [pl.Series(band, table.select(f"^{band} .*$").to_numpy().ravel()) for band in BANDS]
     outcome = pl.Series("outcome", columns.outcomes * len(future), dtype=pl.String)
-    return like(long.select(*KEYS, outcome, **bands).hstack(long.select("measures", "flags", "reason")), at)
+    return like(long.select(KEYS).hstack([outcome, *bands]).hstack(long.drop(KEYS)), at)
 
 
 def simulate(population: Population, parameters: Parameters, at: Frame, seed: int) -> Frame:
@@ -129,7 +125,7 @@ def _last_rows(panel: Panel, complete: Bools, future: Panel) -> Ints:
     code = (ids if ids.dtype.is_numeric() else ids.cast(pl.String)).rank("dense").cast(pl.Int64).to_numpy()
     last = np.full(len(ids) + 1, -1)
     np.maximum.at(last, code[: len(seen)], np.flatnonzero(complete))
-    return last[code[len(seen) :]]
+    return np.asarray(last[code[len(seen) :]])
 
 
 def _last_known(panel: Panel, names: list[str]) -> Floats:

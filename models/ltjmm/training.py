@@ -1,6 +1,5 @@
 """From a frame of visits to a cohort that can be fitted."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,8 @@ import polars as pl
 
 from nigra.errors import UnsupportedDataError
 from nigra.models.frames import Bools, Floats, Ints
+from nigra.models.ltjmm.cohort import Cohort
+from nigra.models.ltjmm.likelihood import Sums
 from nigra.models.ltjmm.population import Columns, usual_range
 from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
 from nigra.models.panel import Panel
@@ -37,8 +38,20 @@ def with_normal_scores(columns: Columns, panel: Panel, rows: Bools, group: str |
     return replace(columns, scales=scales)
 
 
+def require_noise(sums: Sums, cohort: Cohort, outcomes: list[str]) -> None:
+    """Refuse an outcome that people's own lines fit exactly: its likelihood grows without bound as sigma falls."""
+    fitted = np.bincount(sums.outcome, np.count_nonzero(sums.own, axis=(0, 2)))
+    for name, spare, products in zip(outcomes, cohort.observed.sum(axis=0) - fitted, sums.remainder, strict=True):
+        rank, rank_with_values = (np.linalg.matrix_rank(part, tol=1e-9) for part in (products[:-1, :-1], products))
+        if spare > rank == rank_with_values:
+            raise UnsupportedDataError(
+                f"Outcome {name!r} has no noise within people, as when one measurement is copied to other rows; "
+                "keep each measurement on one row, or leave the outcome out."
+            )
+
+
 def usual_ranges(columns: Columns, panel: Panel, rows: Bools) -> dict[str, Floats]:
-    others: Sequence[str] = ["years", *columns.predictors]
+    others = ["years", *columns.predictors]
     matrix = np.column_stack([columns.scores(panel), panel.matrix(others)])[rows]
     return {name: usual_range(column) for name, column in zip([*columns.outcomes, *others], matrix.T, strict=True)}
 
