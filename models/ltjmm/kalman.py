@@ -32,12 +32,18 @@ def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: 
     log_variance = np.einsum("pc,dc->pd", cohort.variance_design, draws.tau).clip(max=MAX_LOG_VARIANCE)
     shift_variance = np.exp(log_variance, order="C").reshape(-1, blocks, LANES)
     # Fresh copies, as numba would compile anew for an array that is read-only or in another order.
-    data = [
-        np.array(part, order="C") for part in (cohort.person, cohort.years, cohort.values, cohort.design)
-    ]
+    data = [np.array(part, order="C") for part in (cohort.person, cohort.years, cohort.values, cohort.design)]
     packed = map(into_lanes, (draws.beta, draws.gamma, draws.sigma**2, draws.covariance(effects)))
     size = len(effects.outcome) + 1
-    arguments: list[Any] = [*data, effects.slope, shift_variance, *packed, aligned(size + 2, size | 1), shift, predicted]
+    arguments: list[Any] = [
+        *data,
+        effects.slope,
+        shift_variance,
+        *packed,
+        aligned(size + 2, size | 1),
+        shift,
+        predicted,
+    ]
     _filter(*arguments)
     return Filtered(*(array.reshape(*array.shape[:-2], blocks * LANES) for array in (shift, predicted)))
 

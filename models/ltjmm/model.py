@@ -9,17 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.base import Model
-from nigra.models.frames import Floats, Frame, as_kind, kind_of
+from nigra.models.frames import Frame, as_kind, kind_of
 from nigra.models.ltjmm import laplace, scoring, settings, training
 from nigra.models.ltjmm.cohort import MIN_REPEATED
 from nigra.models.ltjmm.diagnostics import Diagnostics
 from nigra.models.ltjmm.parameters import Effects, Parameters
-from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population
+from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population, representatives
 from nigra.models.ltjmm.posterior import Posterior
 from nigra.models.ltjmm.scales import Scale
 from nigra.models.panel import Panel
-
-SCORING_DRAWS = 32
 
 
 class LTJMM(Model):
@@ -116,7 +114,7 @@ class LTJMM(Model):
                 points, self.diagnostics_ = shape.sample(self.chains, self.draws, rng), None
 
         self.draws_ = posterior.parameters(points)
-        few = posterior.parameters(_representatives(points.reshape(-1, posterior.size), self.draws_.gamma))
+        few = posterior.parameters(representatives(points, self.draws_, rng))
         self.population_ = Population(columns, effects, few, training.usual_ranges(columns, panel, rows))
         self.counts_ = {
             "people": cohort.num_people,
@@ -203,10 +201,3 @@ class LTJMM(Model):
         if (cohort.num_people, int(cohort.observed.sum())) != (self.counts_["people"], self.counts_["observations"]):
             raise InputError("The criteria hold only for the visits that the model was fitted on; give those.")
         return criteria(cohort, self.draws_, self.population_.effects)
-
-
-def _representatives(points: Floats, gamma: Floats) -> Floats:
-    """A few points with the mean of all, spread evenly over the speed of latent time, which scales every score."""
-    order = np.argsort(gamma.sum(axis=-1), axis=None)
-    few = points[order[((np.arange(SCORING_DRAWS) + 0.5) / SCORING_DRAWS * len(points)).astype(int)]]
-    return np.asarray(few - few.mean(axis=0) + points.mean(axis=0))

@@ -66,7 +66,9 @@ def sample(
     with ThreadPoolExecutor(min(chains, cpu_count())) as pool:
         while True:
             models = [_nutpie_model(shape.whiten(posterior.density()), start) for start in shape.white(positions)]
-            jobs = [pool.submit(_run, model, length, TARGET_ACCEPT[level], int(rng.integers(2**63))) for model in models]
+            jobs = [
+                pool.submit(_run, model, length, TARGET_ACCEPT[level], int(rng.integers(2**63))) for model in models
+            ]
             legs = [job.result() for job in jobs]
             points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
             divergences = sum(leg.divergences for leg in legs)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.linalg import polar
 
 from nigra.models.frames import Bools, Floats, Frame
 from nigra.models.ltjmm.cohort import Cohort
@@ -11,6 +12,7 @@ from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.ltjmm.scales import Scale
 from nigra.models.panel import Panel
 
+SCORING_DRAWS = 32
 USUAL_SDS = 4.0
 DIMENSIONS = {
     "beta": ["outcome", "covariate"],
@@ -91,6 +93,22 @@ class Population:
         """Which cells of a (rows, names) matrix are unlike the training data."""
         low, high = np.reshape([self.usual[name] for name in names], (-1, 2)).T
         return np.asarray((matrix < low) | (matrix > high))
+
+
+def representatives(points: Floats, draws: Parameters, rng: np.random.Generator) -> Floats:
+    """A few of the (chains, draws, size) `points`, nudged so that they stand for all.
+
+    They get the posterior's exact mean, and its exact covariance in what a time shift depends on most: the sums over
+    outcomes of beta and of gamma.
+    """
+    sums = np.concatenate([draws.beta.sum(axis=-2), draws.gamma.sum(axis=-1, keepdims=True)], axis=-1)
+    sums, points = np.concatenate(list(sums)), np.concatenate(list(points))
+    axes, mean = np.linalg.qr(sums - sums.mean(axis=0)).Q, points.mean(axis=0)
+    chosen = rng.choice(len(points), SCORING_DRAWS, replace=False)
+    few, few_axes = (array[chosen] - array[chosen].mean(axis=0) for array in (points, axes))
+    even = polar(few_axes)[0]
+    explained = axes.T @ (points - mean) * np.sqrt(SCORING_DRAWS / len(points))
+    return np.asarray(mean + few + even @ (explained - even.T @ few))
 
 
 def usual_range(values: Floats) -> Floats:
