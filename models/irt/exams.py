@@ -1,0 +1,66 @@
+"""The motor exams in a frame: which columns hold them, and which ratings cannot be right."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from nigra.models.frames import Bools, Floats, Ints, numbers
+from nigra.models.irt.items import Scale, off_scale
+from nigra.schemas.instruments import mds_updrs, updrs
+
+TREMOR_ITEMS = ("updrs_20", "updrs_21")
+NONTREMOR_ITEMS = tuple(name for name in updrs.ITEMS if name not in TREMOR_ITEMS)
+SCALES: dict[str, Scale] = {
+    name: (int(concept.minimum or 0), int(concept.maximum))
+    for name, concept in (updrs.CONCEPTS | mds_updrs.CONCEPTS).items()
+    if concept.step == 1 and concept.maximum is not None
+}
+BODY_PARTS = {name: derivation.inputs for name in updrs.ITEMS if (derivation := updrs.CONCEPTS[name].derivation)}
+
+
+def source_columns(items: Sequence[str]) -> list[str]:
+    """The items, and the ratings by body part that may stand in for them."""
+    return list(dict.fromkeys([*items, *(part for name in items for part in BODY_PARTS.get(name, ()))]))
+
+
+@dataclass(frozen=True)
+class Exams:
+    """The rows of a table that rate at least one item."""
+
+    items: list[str]
+    rows: Ints
+    ratings: Floats  # (exams, items)
+    faults: dict[str, Bools]  # what is wrong, and in which rows of the table
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, items: Sequence[str]) -> Self:
+        faults, columns = {}, []
+        examined = np.zeros(table.height, dtype=bool)
+        for name in items:
+            parts = [part for part in BODY_PARTS.get(name, ()) if part in table.columns]
+            values = numbers(table, [name, *parts])
+            for column, source in zip(values.T, [name, *parts], strict=True):
+                faults[f"{source} is outside its scale"] = off_scale(column, SCALES.get(source))
+            rating = values[:, 0]
+            if parts and len(parts) == len(BODY_PARTS[name]):
+                summed = values[:, 1:].sum(axis=1)
+                faults[f"{name} is not the sum of its ratings"] = np.abs(rating - summed) > 0
+                rating = np.where(np.isnan(rating), summed, rating)
+            examined |= ~np.isnan(rating)
+            columns.append(rating.astype(np.float32))
+        rows = np.flatnonzero(examined)
+        ratings = np.empty((len(rows), len(items)), dtype=np.float32, order="F")  # whole numbers, in half the memory
+        for position, column in enumerate(columns):
+            ratings[:, position] = column[rows]
+        return cls(list(items), rows, ratings, {text: mask for text, mask in faults.items() if mask.any()})  # type: ignore[arg-type]
+
+    def values(self, names: Sequence[str]) -> Floats:
+        return self.ratings[:, [self.items.index(name) for name in names]]
+
+    def measures(self, exams: Ints) -> dict[str, Bools]:
+        """Whether each of `exams` rates each item; exam -1 is none."""
+        rated = (np.append(~np.isnan(column), False)[exams] for column in self.ratings.T)
+        return dict(zip(self.items, rated, strict=True))

@@ -1,0 +1,216 @@
+"""IRT-LED: two severities from one untreated motor exam, and the course of the dose that they predict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from nigra.errors import InputError
+from nigra.models.base import Model
+from nigra.models.frames import Floats, Frame, as_kind, columns_of, kind_of
+from nigra.models.irt import published
+from nigra.models.irt.checks import check_months, check_names, check_whole, one_thread
+from nigra.models.irt.dose_curve import LOADINGS, PAPER_MODELS
+from nigra.models.irt.dose_fit import fit_doses
+from nigra.models.irt.estimates import summary_table
+from nigra.models.irt.exams import BODY_PARTS, NONTREMOR_ITEMS, SCALES, TREMOR_ITEMS
+from nigra.models.irt.graded_response import GradedResponse, Thresholds
+from nigra.models.irt.history import START, History
+from nigra.models.irt.population import DoseModel
+from nigra.models.irt.scoring import Scorer
+from nigra.models.irt.search import Step, search_covariates
+from nigra.models.irt.simulation import simulate
+from nigra.models.irt.training import FEWEST_COURSES, Cohort
+from nigra.models.panel import KEYS
+
+
+class IRTLED(Model):
+    """The model of Chae and colleagues (2021), equations 1, 4, 11 and 12.
+
+    Two graded response models give a tremor and a non-tremor severity. After t months of treatment the daily
+    levodopa equivalent dose is `start + (ceiling - start) (1 - exp(-rate t)) + noise`, with log-normal personal
+    factors on `start` and `rate`. Unlike the paper's, this fit carries the severities' uncertainty into the dose.
+
+    Args:
+        tremor_items: The columns that measure tremor.
+        nontremor_items: The columns that measure the rest.
+        thresholds: "equal_steps", as in the paper, or "free".
+        dose_model: 1 has no covariates; 2 adds age; 3 adds the severities; "search" chooses by likelihood ratio.
+        covariates: More columns for the search to try. A person's first known value counts.
+    """
+
+    dimensions_: dict[str, GradedResponse]  # "tremor" and "nontremor"
+    dose_: DoseModel | None  # None if there were too few doses
+    ranges_: dict[str, tuple[float, float]]  # of the age and the covariates in use
+    search_: list[Step]
+    metrics_: dict[str, float]
+
+    def __init__(
+        self,
+        tremor_items: Sequence[str] = TREMOR_ITEMS,
+        nontremor_items: Sequence[str] = NONTREMOR_ITEMS,
+        thresholds: Thresholds = "equal_steps",
+        dose_model: Literal[1, 2, 3, "search"] = 3,
+        covariates: Sequence[str] = (),
+    ) -> None:
+        self.tremor_items = tremor_items
+        self.nontremor_items = nontremor_items
+        self.thresholds = thresholds
+        self.dose_model = dose_model
+        self.covariates = covariates
+
+    @classmethod
+    def published(cls) -> Self:
+        """The paper's Model 3, from 128 untreated patients of one clinic. It reads the original UPDRS only."""
+        model = cls()
+        model.dimensions_ = {name: published.graded_response(tuple(items)) for name, items in model._items.items()}
+        model.dose_, model.ranges_, model.search_ = published.dose_model(), {"age": published.AGES}, []
+        model.converged_, model.convergence_ = True, published.CONVERGENCE
+        model.frame_kind_, model.metrics_ = "polars", {"has_dose_model": 1.0}
+        return model
+
+    def fit(self, visits: Frame) -> Self:
+        """Fit the severities to each person's last untreated exam, then the dose model to their doses."""
+        self._check_settings()
+        items = [*self.tremor_items, *self.nontremor_items]
+        history = History.of(visits, items, self.covariates)
+        summed = {name for name, parts in BODY_PARTS.items() if set(parts) <= set(visits.columns)}
+        columns_of(visits[:0], [*(name for name in items if name not in summed), *self.covariates])
+        cohort = Cohort.of(history, list(self.covariates))
+        ratings = cohort.ratings()
+        dimensions = {
+            name: GradedResponse(list(names), self.thresholds, {n: SCALES[n] for n in names if n in SCALES}).fit(
+                ratings
+            )
+            for name, names in self._items.items()
+        }
+        vars(self).pop("converged_", None)  # a refit that fails must not leave half of each model
+        self.dimensions_, self.frame_kind_ = dimensions, kind_of(visits)
+        self.metrics_ = {"people": float(ratings.height)}
+        for name, model in dimensions.items():
+            model.frame_kind_ = self.frame_kind_
+            self.metrics_ |= {f"{name}_{key}": value for key, value in model.metrics().items()}
+        converged, verdict = self._fit_doses(cohort)
+        unused = set(self.covariates) - set(self.dose_.references if self.dose_ else ())
+        self.ranges_ = {name: span for name, span in cohort.ranges().items() if name not in unused}
+        verdicts = [f"{name.capitalize()}: {model.convergence_}" for name, model in dimensions.items()]
+        self.convergence_ = " ".join([*verdicts, verdict])
+        self.converged_ = converged and all(model.converged_ for model in dimensions.values())
+        return self
+
+    def predict(self, visits: Frame, hindsight: bool = False) -> Frame:
+        """`tremor_severity` and `nontremor_severity` at the latest exam up to each visit, and `expected_ledd` then.
+
+        The dose rests on the untreated exam and on the person's doses up to and including that visit; with
+        `hindsight`, on all of them. Where there is none, `ledd_reason` says why.
+        """
+        return self._scorer(visits).predict(hindsight)
+
+    def forecast(self, visits: Frame, at: Frame) -> Frame:
+        """The `median`, `lower` and `upper` of a new dose for each row of `at`, from the visits up to that time.
+
+        `at` may carry an `age` or a planned `treatment_start_years` for people whose visits have none.
+        """
+        return self._scorer(visits).forecast(at)
+
+    def forecast_exam(
+        self, exam: Mapping[str, float | None], age: float, months: ArrayLike = range(0, 121, 6)
+    ) -> Frame:
+        """The dose by `months` of treatment for one untreated `exam` (ratings by item) and the `age` at the start.
+
+        `typical` is the paper's curve at the most probable severities; the rest is as in `forecast`.
+        """
+        times = check_months(months)
+        facts = {"participant_id": 0, "years": 0.0, "age": age, START: 0.0}
+        visit = pl.DataFrame([{**exam, **facts}])
+        at = pl.DataFrame({"years": times / 12}).with_columns(participant_id=0)
+        table, scores = self.forecast(visit, at), self.predict(visit).row(0, named=True)
+        if reason := table["reason"][0]:
+            raise InputError(f"No dose can be forecast, as {reason}; correct the exam, the age or the model.")
+        others = {name: value for name, value in exam.items() if value is not None}
+        typical = self.typical_dose(age, scores["tremor_severity"], scores["nontremor_severity"], times, others)
+        result = table.select(
+            pl.Series("months", times), pl.Series("typical", typical), "median", "lower", "upper", "flags"
+        )
+        return as_kind(result, self.frame_kind_)
+
+    def typical_dose(
+        self,
+        age: float,
+        tremor_severity: float,
+        nontremor_severity: float,
+        months: ArrayLike,
+        covariates: Mapping[str, float] | None = None,
+    ) -> Floats:
+        """The curve with no personal factors, at `months` of a treatment that starts at `age`."""
+        self.require_fitted()
+        if not self.dose_:
+            raise InputError("The model was fitted without doses; fit it to more doses, or use the published one.")
+        facts = {**(covariates or {}), "age": age}
+        return self.dose_.typical_dose(facts, tremor_severity, nontremor_severity, check_months(months))
+
+    def summary(self) -> Frame:
+        """The dose model's parameters, then the items', with standard errors and `rse_percent`."""
+        self.require_fitted()
+        items = [row for model in self.dimensions_.values() for row in model.estimates_]
+        return as_kind(summary_table([*(self.dose_.estimates if self.dose_ else ()), *items]), self.frame_kind_)
+
+    def search_steps(self) -> Frame:
+        """Each `action` and `effect` of the covariate search, with the `objective` after it and its `p_value`."""
+        self.require_fitted()
+        schema = {"action": pl.String, "effect": pl.String, "objective": pl.Float64, "p_value": pl.Float64}
+        return as_kind(pl.DataFrame([asdict(step) for step in self.search_], schema=schema), self.frame_kind_)
+
+    def metrics(self) -> dict[str, float]:
+        self.require_fitted()
+        return {"converged": float(self.converged_)} | self.metrics_
+
+    def simulate(self, participants: int = 128, months: ArrayLike = range(3, 97, 6), seed: int = 0) -> Frame:
+        """New patients with `true_tremor` and `true_nontremor`: an untreated exam, then a dose at each of `months`."""
+        self.require_fitted()
+        check_whole("participants", participants, 1)
+        times, rng = check_months(months), np.random.default_rng(seed)
+        return as_kind(simulate(self.dimensions_, self.dose_, self.ranges_, participants, times, rng), self.frame_kind_)
+
+    @property
+    def _items(self) -> dict[str, Sequence[str]]:
+        return {"tremor": self.tremor_items, "nontremor": self.nontremor_items}
+
+    def _check_settings(self) -> None:
+        lists = {f"{name}_items": items for name, items in self._items.items()} | {"covariates": self.covariates}
+        for setting, names in lists.items():
+            check_names(setting, names)
+        named = [name for names in lists.values() for name in names]
+        if len({*named, *KEYS, "age", "ledd", START, *LOADINGS}) < len(named) + len(KEYS) + 3 + len(LOADINGS):
+            raise InputError("A column has two roles in the model; name each item and covariate once, and no other.")
+        if self.dose_model not in (*PAPER_MODELS, "search"):
+            raise InputError("dose_model must be 1, 2, 3 or 'search'.")
+        if self.covariates and self.dose_model != "search":
+            raise InputError("Only the search uses covariates; set dose_model='search', or leave them out.")
+
+    def _fit_doses(self, cohort: Cohort) -> tuple[bool, str]:
+        """Returns whether the fit converged, and the verdict."""
+        self.dose_, self.search_, self.metrics_["has_dose_model"] = None, [], 0.0
+        if not (found := cohort.courses(self.dimensions_)):
+            return True, (
+                f"Only the severities were fitted: the dose model needs {FEWEST_COURSES} people with an untreated "
+                "exam, an age, a start of treatment and doses at two times."
+            )
+        courses, references = found
+        with one_thread():
+            if self.dose_model == "search":
+                fit, self.search_ = search_covariates(courses, ["age", *self.covariates])
+            else:
+                fit = fit_doses(PAPER_MODELS[self.dose_model], courses)
+        self.dose_ = DoseModel.of(fit, references)
+        self.metrics_ |= fit.metrics()
+        return fit.peak.fault is None, fit.verdict()
+
+    def _scorer(self, visits: Frame) -> Scorer:
+        self.require_fitted()
+        items = [name for model in self.dimensions_.values() for name in model.names]
+        history = History.of(visits, items, list(self.dose_.references) if self.dose_ else [])
+        return Scorer(self.dimensions_, self.dose_, self.ranges_, history)

@@ -1,0 +1,143 @@
+"""Severities and dose forecasts for visits, each from what was known at its time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nigra.models.frames import Bools, Floats, Frame, Ints, like
+from nigra.models.irt import quadrature
+from nigra.models.irt.dose_forecast import dose_quantiles
+from nigra.models.irt.graded_response import UNSEEN, GradedResponse
+from nigra.models.irt.history import OLDEST, SAME_TIME, START, History, pick
+from nigra.models.irt.population import DoseModel, dose_covariates, person_facts, range_flags, severity_flags
+from nigra.models.irt.severity import Severity
+from nigra.models.panel import KEYS, Panel
+
+ON_TREATMENT = "the exam is on treatment"
+LOW_CEILING = "the model's ceiling is below its starting dose at this age"
+CHUNK = 50_000  # questions whose priors are held at once
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The dose for some questions, each about one person at one time."""
+
+    quantiles: Floats  # (questions, 3): median, lower, upper
+    reasons: dict[str, Bools]  # at most one applies to a question
+    flags: dict[str, Bools]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    dimensions: dict[str, GradedResponse]
+    dose: DoseModel | None
+    ranges: dict[str, tuple[float, float]]
+    history: History
+
+    def predict(self, hindsight: bool) -> Frame:
+        history, panel, exams = self.history, self.history.panel, self.history.exams
+        last, exam = panel.horizon(hindsight), history.latest(exams.rows, panel.horizon())
+        exam[exams.rows] = np.arange(len(exams.rows))  # of two exams at one time, each row keeps its own
+        start, exam_years = history.start(last), pick(panel.years[exams.rows], exam)
+        outlook = self._outlook(last, panel.years, start, history.age_at_baseline(last))
+        severities = self._severities_at(exam)
+        treated = np.where(np.isnan(start), pick(history.ledd[exams.rows], exam) > 0, exam_years > start + SAME_TIME)
+
+        columns = {key: x for name, s in severities.items() for key, x in s.columns(f"{name}_severity").items()}
+        columns["exam_years"] = exam_years
+        names = "expected_ledd", "expected_ledd_lower", "expected_ledd_upper"
+        columns |= dict(zip(names, outlook.quantiles.T, strict=True))
+        which = np.select(list(outlook.reasons.values()), range(len(outlook.reasons)), len(outlook.reasons))
+        return panel.scores(
+            columns | {"ledd_reason": pl.Series([*outlook.reasons, None]).gather(which)},  # type: ignore[arg-type]
+            measures=exams.measures(exam),
+            reasons=self._exam_faults(last),
+            flags={ON_TREATMENT: treated} | self._exam_flags(exam, severities) | outlook.flags,
+        )
+
+    def forecast(self, at: Frame) -> Frame:
+        history, times = self.history, Panel.of(at, optional=["age", START])
+        last = history.row_at(self._people(times), times.years)
+        # `at` fills in an age or a start of treatment that the visits lack, and so can ask about a planned one.
+        age, planned = times.matrix(["age", START]).T
+        start, baseline_age = history.start(last), history.age_at_baseline(last)
+        start = np.where(np.isnan(start), planned, start)
+        outlook = self._outlook(
+            last, times.years, start, np.where(np.isnan(baseline_age), age - times.years, baseline_age)
+        )
+        exam = history.untreated_exam(last, start)
+        faults = {"the person has no visit up to this time": last < 0} | self._exam_faults(last)
+        sound = ~np.logical_or.reduce(list(faults.values()))
+        result = Panel(times.table, times.table, times.order, times.person, times.years).scores(
+            dict(zip(("median", "lower", "upper"), outlook.quantiles.T, strict=True)),
+            measures={name: rated | (exam < 0) for name, rated in history.exams.measures(exam).items()},
+            reasons=faults | {text: mask & sound for text, mask in outlook.reasons.items()},
+            flags=self._exam_flags(exam, self._severities_at(exam)) | outlook.flags,
+        )
+        return like(result.select(*KEYS, pl.lit("ledd").alias("outcome"), pl.exclude(KEYS)), history.panel.given)
+
+    @cached_property
+    def _severities(self) -> dict[str, Severity]:
+        exams = self.history.exams
+        return {name: Severity.of(model.items_, exams.values(model.names)) for name, model in self.dimensions.items()}
+
+    def _severities_at(self, exam: Ints) -> dict[str, Severity]:
+        return {name: severity.at(exam) for name, severity in self._severities.items()}
+
+    def _exam_faults(self, last: Ints) -> dict[str, Bools]:
+        return {text: self.history.ever(rows, last) for text, rows in self.history.exams.faults.items()}
+
+    def _exam_flags(self, exam: Ints, severities: dict[str, Severity]) -> dict[str, Bools]:
+        unseen = [model.unseen(self.history.exams.values(model.names)) for model in self.dimensions.values()]
+        return severity_flags(severities) | {UNSEEN: np.append(np.logical_or(*unseen), False)[exam]}
+
+    def _people(self, times: Panel) -> Ints:
+        """Who each row of `times` is in the history; -2, which is nobody, if they are not there."""
+        known = self.history.panel.table["participant_id"].gather(self.history.panel.starts[:-1])
+        asked = times.table["participant_id"]
+        if not (known.dtype.is_integer() and asked.dtype.is_integer()):
+            common = pl.Float64 if known.dtype.is_numeric() and asked.dtype.is_numeric() else pl.String
+            known, asked = known.cast(common), asked.cast(common)
+        people = known.to_frame().with_row_index("person")
+        found = asked.to_frame().join(people, on="participant_id", how="left", maintain_order="left")
+        return found["person"].cast(pl.Int64).fill_null(-2).to_numpy()
+
+    def _outlook(self, last: Ints, years: Floats, start: Floats, baseline_age: Floats) -> Outlook:
+        history, dose = self.history, self.dose
+        exam, months = history.untreated_exam(last, start), 12 * (years - start)
+        age = baseline_age + np.where(np.isnan(start), years, start)
+        facts = person_facts(history, last, age, [name for name in self.ranges if name != "age"])
+        quantiles, flags = np.full((len(last), 3), np.nan), range_flags(self.ranges, facts)
+        if dose is None:
+            return Outlook(quantiles, {"the model was fitted without doses": np.ones(len(last), dtype=bool)}, flags)
+
+        at_exam = self._severities_at(exam)
+        covariates = dose_covariates(facts, dose.references, at_exam)
+        checks = {text: history.ever(rows, last) for text, rows in history.faults.items()}
+        checks[f"the age at the start of treatment is not between 0 and {OLDEST}"] = (age <= 0) | (age > OLDEST)
+        checks |= {"the start of treatment is unknown": np.isnan(start), "there is no untreated exam": exam < 0}
+        checks["treatment has not started"] = years < start - SAME_TIME
+        checks |= {f"the untreated exam rates no {name} item": np.isnan(s.mean) for name, s in at_exam.items()}
+        checks |= {f"{name} is unknown": np.isnan(facts[name]) for name in ("age", *dose.references)}
+        askable = ~np.logical_or.reduce([*checks.values(), *self._exam_faults(last).values()])
+
+        spans, low_ceiling = history.dose_spans(last, start), np.zeros(len(last), dtype=bool)
+        doses = history.panel.years[history.dose_rows], history.ledd[history.dose_rows]
+        for first in range(0, len(last), CHUNK):
+            part = slice(first, first + CHUNK)
+            priors = dose.curve.priors(covariates.at(part).or_typical())
+            low_ceiling[part] = ~(priors[:, quadrature.CEILING] >= np.exp(priors[:, quadrature.MEAN_START]))
+            if len(usable := np.flatnonzero(askable[part] & np.isfinite(priors).all(axis=1))):
+                rows = first + usable
+                quantiles[rows] = dose_quantiles(*doses, spans[rows], priors[usable], start[rows], months[rows].clip(0))
+        checks["the person is too far from the training population for a dose"] = np.isnan(quantiles).any(axis=1)
+
+        given = ~np.isnan(quantiles[:, 0])
+        flags[LOW_CEILING] = low_ceiling
+        flags["the time on treatment is past the training follow-up"] = given & (months > dose.follow_up_months + 1e-3)
+        reasons, explained = {}, np.zeros(len(last), dtype=bool)
+        for text, mask in checks.items():
+            reasons[text], explained = mask & ~explained, explained | mask
+        return Outlook(quantiles, reasons, flags)
