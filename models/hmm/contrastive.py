@@ -23,7 +23,6 @@ FEWEST_VISITS = 20
 BLOCK_VISITS = 4000
 ROUNDING = 1 / 12  # the variance of rounding to whole numbers
 LEAST_NOISE = 1e-3  # as a share of a measure's variance
-UNUSUAL_HALVINGS = 4
 UNUSUAL_VISIT = "a visit's measures are unlike those in training"
 
 
@@ -113,8 +112,7 @@ class ContrastiveLVM(Model):
 
         patients, shared = self.factors_.groups[0], self.factors_.num_shared
         loadings = self.factors_.loadings * self.scale_[:, None]
-        usual = latents.halvings < UNUSUAL_HALVINGS
-        variance = patients.noise * self.scale_**2 * np.mean(2.0 ** np.where(usual, latents.halvings, UNUSUAL_HALVINGS))
+        variance = patients.noise * self.scale_**2 * latents.inflations.mean()
         centre = patients.mean * self.scale_
         self.readout_ = Readout(
             centre, loadings[:, shared:], loadings[:, :shared], variance, least_values(values), errors
@@ -124,7 +122,7 @@ class ContrastiveLVM(Model):
             "shared_dimensions": float(shared),
             "target_dimensions": float(loadings.shape[1] - shared),
             "bound_per_visit": self.trace_[-1] / sum(map(len, data)),
-            "unusual_visit_share": float(1 - usual.mean()),
+            "unusual_visit_share": float(latents.unusual.mean()),
         }
         verdict = f"converged with {shared} shared and {loadings.shape[1] - shared} target dimensions"
         if not self.converged_:
@@ -147,7 +145,7 @@ class ContrastiveLVM(Model):
             latents = self._project(values)
             means[:, rows] = latents.means[:, shared:].T
             margins[:, rows] = norm.ppf(0.975) * np.sqrt(diagonals(latents.covariances))[latents.pattern, shared:].T
-            observed[:, rows], unusual[rows] = ~np.isnan(values.T), latents.halvings >= UNUSUAL_HALVINGS
+            observed[:, rows], unusual[rows] = ~np.isnan(values.T), latents.unusual
         columns = {
             f"target_{axis + 1}{suffix}": means[axis] + side * margins[axis]
             for axis in range(size)
@@ -195,7 +193,7 @@ class ContrastiveLVM(Model):
         latents, target = self._project(values), slice(self.factors_.num_shared, None)
         covariances = latents.covariances[:, target, target]
         evidence = Evidence.of_posteriors(latents.means[:, target], latents.pattern, covariances)
-        return evidence, latents.halvings >= UNUSUAL_HALVINGS
+        return evidence, latents.unusual
 
     def is_background(self, panel: Panel) -> Bools:
         """Which of the panel's rows belong to controls."""

@@ -13,6 +13,7 @@ from nigra.models.hmm.linalg import diagonals, distinct_rows, inverses, multiply
 
 TOLERANCE = 2e-6  # gain per observed cell at which the fit has converged
 RELEVANT = 1.0  # the signal-to-noise ratio in a complete visit below which a dimension is pruned
+UNUSUAL_HALVINGS = 4
 MOST_HALVINGS = 60
 
 
@@ -39,6 +40,15 @@ class Latents:
     @property
     def weights(self) -> Floats:
         return np.ldexp(1.0, -self.halvings)
+
+    @property
+    def unusual(self) -> Bools:
+        return self.halvings >= UNUSUAL_HALVINGS
+
+    @property
+    def inflations(self) -> Floats:
+        """What multiplies each visit's noise variance, capped so that one gross error cannot rule their mean."""
+        return np.ldexp(1.0, np.minimum(self.halvings, UNUSUAL_HALVINGS))
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,6 @@ from nigra.models.hmm.chain import FLOOR, powers, smooth, viterbi
 from nigra.models.hmm.linalg import invert, kernel
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.hmm.variational import Posterior, infer
-
-SWEEPS = 30
 
 
 @dataclass(frozen=True)
@@ -53,38 +50,14 @@ def run_filter(parameters: Parameters, data: Sequences, keep: Ints | None = None
     return Filtered(*by_visit, *kept)
 
 
-def best_posterior(parameters: Parameters, data: Sequences, guesses: list[Floats]) -> Posterior:
-    """Each person's best posterior from several first guesses: a personal effect can mimic a wrong state."""
-    tried = [infer(parameters, data, guess, SWEEPS) for guess in guesses]
-    winner = np.argmax([posterior.bounds for posterior in tried], axis=0)[data.person[data.visit]]
-    weights = np.stack([posterior.weights for posterior in tried])[winner, np.arange(len(winner))]
-    return infer(parameters, data, weights)
-
-
-def first_guesses(parameters: Parameters, data: Sequences, filtered: Filtered) -> list[Floats]:
-    """The filter's beliefs smoothed backward, and no belief at all."""
-    smoothed = smooth(*_chain(parameters, data), filtered.log_emission)
-    return [data.by_case(smoothed), data.by_case(np.full_like(smoothed, 1 / parameters.num_states))]
-
-
 def look_back(parameters: Parameters, data: Sequences, filtered: Filtered) -> tuple[Floats, Ints]:
-    """State probabilities and the most probable path, given all of each person's visits."""
-    chain, log_emission = _chain(parameters, data), filtered.log_emission
-    if parameters.personal_variances.size:
-        # At the last measured visit the filter has seen everything too, and is not overconfident as the factorised
-        # posterior is. So that emission is tilted until the two agree.
-        posterior = best_posterior(parameters, data, first_guesses(parameters, data, filtered))
-        measured = data.evidence.ranks[data.evidence.pattern] > 0
-        candidates = np.where(measured, np.arange(len(measured)), data.starts[data.person])
-        last, log_emission = np.maximum.reduceat(candidates, data.starts[:-1]), posterior.log_emission
-        believed = np.maximum(data.by_visit(posterior.weights)[last], FLOOR)
-        log_emission[last] += np.log(filtered.probabilities[last] / believed)
-    return smooth(*chain, log_emission), viterbi(*chain, log_emission)
+    """State probabilities and the most probable path given all of each person's visits, by Kim's backward pass.
 
-
-def _chain(parameters: Parameters, data: Sequences) -> tuple[Ints, Floats, Floats, Ints]:
+    The factorised posterior of training is as often right, but surer than it should be.
+    """
     gaps, gap = data.gaps
-    return data.starts, parameters.initial, powers(parameters.transition, gaps), gap
+    chain = data.starts, parameters.initial, powers(parameters.transition, gaps), gap, filtered.log_emission
+    return smooth(*chain), viterbi(*chain)
 
 
 @kernel

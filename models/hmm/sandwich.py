@@ -46,10 +46,14 @@ def estimates(
         bounds = (unit * (group.mean + side * reach * mean_error) for side in (0, -1, 1))
         families.append(Estimates.of("mean", [[label], names], *bounds))
 
-        influence = (weights * residuals**2 - observed * (weights * residuals**2).sum(axis=0) / counts) / counts
+        squares, variance = (
+            weights * latents.inflations[:, None] * residuals**2,
+            group.noise * latents.inflations.mean(),
+        )
+        influence = (squares - observed * squares.sum(axis=0) / counts) / counts
         noise_error = _error(influence, starts)
-        factor = np.exp(reach * noise_error / group.noise / 2)
-        noise = unit * np.sqrt(group.noise)
+        factor = np.exp(reach * noise_error / variance / 2)
+        noise = unit * np.sqrt(variance)
         families.append(Estimates.of("noise_sd", [[label], names], noise, noise / factor, noise * factor))
 
         second = means.T @ means / len(means)

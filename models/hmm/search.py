@@ -14,7 +14,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.em import Fit, Shape, climb, with_chain, with_emissions
-from nigra.models.hmm.filtering import best_posterior, first_guesses, run_filter
+from nigra.models.hmm.filtering import look_back, run_filter
 from nigra.models.hmm.linalg import inverses, multiply_each
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
@@ -26,6 +26,7 @@ TOLERANCE = 1e-5  # gain per visit at which the final fit has converged
 ROUGH = 5e-4  # and at which a candidate has
 WORTHWHILE = 2e-3  # gain per visit for which a move is taken
 ROUNDS = 8
+SWEEPS = 30
 
 
 def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
@@ -47,9 +48,16 @@ def sketch(data: Sequences, rng: np.random.Generator) -> Sequences:
 
 
 def finish(parameters: Parameters, data: Sequences, shape: Shape, iterations: int) -> Fit:
-    """Converge on all of `data`, with each person's posterior found as scoring would find it."""
-    guesses = first_guesses(parameters, data, run_filter(parameters, data))
-    return climb(parameters, data, best_posterior(parameters, data, guesses).weights, shape, iterations, TOLERANCE)
+    """Converge on all of `data`, from the states that scoring would find."""
+    guess = data.by_case(look_back(parameters, data, run_filter(parameters, data))[0])
+    return climb(parameters, data, unstuck(parameters, data, guess), shape, iterations, TOLERANCE)
+
+
+def unstuck(parameters: Parameters, data: Sequences, weights: Floats) -> Floats:
+    """For each person, the better of `weights` and a fresh start, since a personal effect can mimic a wrong state."""
+    flat = data.by_case(np.full((len(data.steps), parameters.num_states), 1 / parameters.num_states))
+    kept, fresh = (infer(parameters, data, guess, SWEEPS) for guess in (weights, flat))
+    return np.where((fresh.bounds > kept.bounds)[data.person[data.visit], None], fresh.weights, kept.weights)
 
 
 @dataclass(frozen=True)
@@ -166,8 +174,7 @@ class Search:
 
     def settle(self, fit: Fit) -> Fit:
         """Free the people who are stuck in a wrong state, and run on."""
-        flat = self.data.by_case(np.full((len(self.data.steps), len(fit.occupancy)), 1 / len(fit.occupancy)))
-        weights = best_posterior(fit.parameters, self.data, [fit.posterior.weights, flat]).weights
+        weights = unstuck(fit.parameters, self.data, fit.posterior.weights)
         return climb(fit.parameters, self.data, weights, self.shape, 30, ROUGH)
 
     def residuals(self, fit: Fit) -> Floats:
