@@ -4,7 +4,8 @@ from typing import Literal, get_args
 
 MedState = Literal["untreated", "off", "on", "unknown"]
 MED_STATES: tuple[str, ...] = get_args(MedState)
-COHORTS = ("patient", "prodromal", "control", "swedd", "other")
+CohortName = Literal["patient", "prodromal", "control", "swedd", "other"]
+COHORTS: tuple[str, ...] = get_args(CohortName)
 SEXES = ("female", "male")
 SEVERITIES = ("rejected", "repaired", "ignored", "doubtful")
 
@@ -24,6 +25,7 @@ CODED_ROLES: dict[str, dict[str, str] | dict[str, bool]] = {
 RESERVED_NAMES = frozenset(
     """
     age baseline baseline_age birth cohort date dbs dbs_years education_years enrolled female file has_dbs held_out
+    exam_left_out
     label ledd ledd_complete ledd_known line med_state participant_id precedence preference sex source source_id time
     treatment_start treatment_start_years visit visit_id years
     """.split()  # noqa: SIM905

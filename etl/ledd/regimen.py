@@ -1,6 +1,6 @@
 """The LEDD of drugs that are taken together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, fields
 from typing import Any
 
@@ -63,3 +63,24 @@ def regimen(texts: Sequence[str], scheme: str) -> dict[str, Any]:
         "terms": terms,
         "drugs": drugs.with_columns(pl.col(pl.Float64).round(6)).to_dicts(),
     }
+
+
+def working(result: dict[str, Any]) -> Iterator[str]:
+    """What `regimen` returned, as lines to read."""
+    for drug in result["drugs"]:
+        if drug["status"] != "counted":
+            step = f"{'unknown' if drug['status'] == 'unknown' else 'not counted'}, as {drug['note']}"
+        elif drug["rule"] in ("comt", "boost"):
+            step = f"{drug['drug']}, a share of {drug['factor']:g}"
+        elif drug["rule"] == "fixed":
+            step = f"{drug['drug']}, a fixed {drug['led']:g}"
+        else:
+            step = f"{drug['drug']} {drug['daily_mg']:g} mg a day x {drug['factor']:g} = {drug['led']:g}"
+        yield f"{drug['text']}: {step}"
+    for term, title in (("comt", "COMT inhibition"), ("istradefylline", "Istradefylline")):
+        if result["terms"][term]:
+            yield f"{title} adds {result['terms'][term]:g} to the levodopa's {result['terms']['levodopa']:g}"
+    if result["complete"]:
+        yield f"LEDD {result['ledd']:g} mg ({result['scheme']})"
+    else:
+        yield f"LEDD unknown: the known part is {result['known']:g} mg ({result['scheme']})"

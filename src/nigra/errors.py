@@ -6,6 +6,8 @@ participant's id or values: messages reach logs and Prefect's database.
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import extract_tb
 
 
 class NigraError(Exception):
@@ -37,3 +39,11 @@ def explain(error: Exception) -> str:
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A hint at the choice that `name` may be a slip for, to follow it in a message."""
     return "".join(f" (did you mean {match!r}?)" for match in get_close_matches(name, list(choices), n=1))
+
+
+def internal_fault(error: BaseException) -> str:
+    """An unforeseen error by its kind and place alone, since a library's message may quote the data."""
+    frames = extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "nigra" in Path(frame.filename).parts[-5:]] or frames
+    place = f" in {Path(ours[-1].filename).name}, line {ours[-1].lineno}" if ours else ""
+    return f"Nigra failed with {type(error).__name__}{place}; please report it (NIGRA_DEBUG=1 shows the details)."

@@ -1,1 +1,56 @@
-"""Commands."""
+"""The `nigra` command. Each command imports what it needs as it runs, so that the quick ones start quickly."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nigra
+from nigra.cli import data, modelling, running
+from nigra.cli.common import say
+from nigra.errors import NigraError, internal_fault
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+for command in (
+    *(running.demo, data.init, data.synth, data.ingest, data.sql, data.ledd),
+    *(modelling.train, modelling.models, modelling.score, modelling.report, running.serve, running.ui),
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(nigra.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    workspace: Annotated[Path | None, typer.Option(help="The workspace, which each command also takes.")] = None,
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """From raw Parkinson's cohort extracts to a validated warehouse, progression models and scores."""
+    context.obj = workspace
+
+
+def main() -> None:
+    os.umask(0o077)  # whatever any library writes for us is private too
+    progress = logging.getLogger("nigra")
+    progress.addHandler(logging.StreamHandler())
+    progress.setLevel(logging.INFO)
+    progress.propagate = False
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("NIGRA_DEBUG"):
+            raise
+        if isinstance(error, OSError) and error.strerror:
+            say(f"Error: {error.strerror}{f' ({error.filename})' if error.filename else ''}.")
+        else:
+            say(f"Error: {error if isinstance(error, NigraError) else internal_fault(error)}")
+        sys.exit(1)

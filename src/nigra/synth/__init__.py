@@ -19,6 +19,7 @@ from nigra.synth.truth import Truth, truth_of
 __all__ = ["Truth", "simulate", "write"]
 
 FEWEST = 10
+IDS_PER_SEED = 1_000_000
 PARTS = ("ppmi", "emr", "truth")
 NOTICE = "SYNTHETIC.txt"
 NOTICE_OPENING = "These data are synthetic. Nigra generated them, and they describe no real person."
@@ -53,10 +54,11 @@ def _stream(seed: int, purpose: str) -> Generator:
 def _draw(participants: int, seed: int) -> tuple[Study, Clinic]:
     if participants < FEWEST:
         raise InputError(f"A synthetic cohort needs at least {FEWEST} participants: ask for more.")
-    if seed < 0:
-        raise InputError("The seed is negative: give 0 or more.")
-    study = draw_study(_stream(seed, "study"), participants)
-    return study, draw_clinic(_stream(seed, "clinic"), max(FEWEST, round(participants / 7)))
+    if not 0 <= seed < 2**32:
+        raise InputError("The seed is negative or too large: give one from 0 to 4,294,967,295.")
+    first_id = 3000 + IDS_PER_SEED * seed  # so that another seed's people are never taken for these
+    study = draw_study(_stream(seed, "study"), participants, first_id)
+    return study, draw_clinic(_stream(seed, "clinic"), max(FEWEST, round(participants / 7)), first_id)
 
 
 def _refuse_others_files(folder: Path) -> None:

@@ -33,7 +33,7 @@ def date_of(days: str | pl.Expr) -> pl.Expr:
     return pl.col("first_visit") + pl.duration(days=days)
 
 
-def draw_clinic(rng: Generator, size: int) -> Clinic:
+def draw_clinic(rng: Generator, size: int, first_id: int) -> Clinic:
     """Follow `size` people for three to ten years or so."""
     entry = shares(rng, size, ENTRY_SHARES)
     people = draw_people(rng, np.where(entry == "essential tremor", "other", "patient"))
@@ -49,7 +49,7 @@ def draw_clinic(rng: Generator, size: int) -> Clinic:
     )
     therapy = Therapy.draw(rng, people, start, days[everyone, count - 1], DAYS_A_YEAR)
     people = people.with_columns(
-        source_id=pl.Series(1000 + rng.permutation(50 * size)[:size]).cast(pl.String).str.zfill(8),
+        source_id=pl.Series(first_id + rng.permutation(50 * size)[:size]).cast(pl.String).str.zfill(8),
         first_visit=pl.lit(date(2006, 1, 1)) + pl.duration(days=pl.lit(rng.integers(0, 2500, size))),
         age_days=(pl.col("baseline_age") * DAYS_A_YEAR).cast(pl.Int64) + rng.integers(0, 28, size),
         start_day=therapy.start(),

@@ -34,9 +34,9 @@ class Study(NamedTuple):
     drugs: pl.DataFrame
 
 
-def draw_study(rng: Generator, size: int) -> Study:
+def draw_study(rng: Generator, size: int, first_id: int) -> Study:
     """Enrol `size` people and follow them for up to seven years."""
-    people = _enrol(rng, size)
+    people = _enrol(rng, size, first_id)
     therapy = Therapy.draw(rng, people, _therapy_start(rng, people), people["last_month"].to_numpy(), 12)
     advanced = np.where(rng.random(size) < 0.2, therapy.times[:, 4] + 6, np.inf)
     people = people.with_columns(start_month=therapy.start(), dbs_month=np.maximum(advanced, 42))
@@ -50,7 +50,7 @@ def draw_study(rng: Generator, size: int) -> Study:
     return Study(people, visits.select(*KEYS, "years", "ledd"), forms, therapy.periods())
 
 
-def _enrol(rng: Generator, size: int) -> pl.DataFrame:
+def _enrol(rng: Generator, size: int, first_id: int) -> pl.DataFrame:
     group = shares(rng, size, COHORT_SHARES)
     enrolled = group != "screen failure"
     people = draw_people(rng, np.where(enrolled, group, "patient"))
@@ -65,7 +65,7 @@ def _enrol(rng: Generator, size: int) -> pl.DataFrame:
     converts = (group == "prodromal") & (conversion <= last)
     diagnosis = np.where(converts, conversion, -np.clip(rng.geometric(1 / 5, size) + 2, 3, 24))
     return people.with_columns(
-        source_id=pl.Series(3000 + rng.permutation(3 * size)[:size]).cast(pl.String),
+        source_id=pl.Series(first_id + rng.permutation(3 * size)[:size]).cast(pl.String),
         enrolled=enrolled,
         outcome=outcome,
         last_month=last.astype(np.int64),
