@@ -1,4 +1,4 @@
-"""Whether the chains can be trusted."""
+"""Whether a fit can be trusted."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,13 @@ from nigra.models.frames import Floats
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+NEAR_ZERO = 1.7  # in SDs: the mean of a half-normal is 1.3
+
+
+def flat_outcomes(gamma: Floats, outcomes: list[str]) -> list[str]:
+    """The outcomes whose (chains, draws, outcomes) `gamma` is pressed against zero, as when one is turned wrongly."""
+    flat = gamma.mean(axis=(0, 1)) < NEAR_ZERO * gamma.std(axis=(0, 1))
+    return [outcomes[k] for k in np.flatnonzero(flat)]
 
 
 @dataclass(frozen=True)

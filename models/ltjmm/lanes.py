@@ -2,7 +2,8 @@
 
 The matrices of this model are too small to vectorise along a row, but every person (or posterior draw) goes through
 the same arithmetic. So arrays keep `LANES` of them in their last axis, and a kernel reads as if written for one.
-LLVM maps the type onto whatever vector registers the machine has.
+LLVM maps the type onto whatever vector registers the machine has. numba's cache does not watch this file: after
+changing it, delete the folder's `__pycache__`.
 """
 
 import operator

@@ -12,7 +12,7 @@ from nigra.models.base import Model
 from nigra.models.frames import Frame, as_kind, kind_of
 from nigra.models.ltjmm import laplace, scoring, settings, training
 from nigra.models.ltjmm.cohort import MIN_REPEATED
-from nigra.models.ltjmm.diagnostics import Diagnostics
+from nigra.models.ltjmm.diagnostics import Diagnostics, flat_outcomes
 from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population, representatives
 from nigra.models.ltjmm.posterior import Posterior
@@ -116,11 +116,13 @@ class LTJMM(Model):
         self.draws_ = posterior.parameters(points)
         few = posterior.parameters(representatives(points, self.draws_, rng))
         self.population_ = Population(columns, effects, few, training.usual_ranges(columns, panel, rows))
+        flat = flat_outcomes(self.draws_.gamma, columns.outcomes)
         self.counts_ = {
             "people": cohort.num_people,
             "visits": int(rows.sum()),
             "visits_left_out": int((~rows).sum()),
             "observations": int(cohort.observed.sum()),
+            "flat_outcomes": len(flat),
             "parameters": posterior.size,
             "draws": points.shape[0] * points.shape[1],
         }
@@ -132,6 +134,8 @@ class LTJMM(Model):
             )
         else:
             self.converged_, self.convergence_ = at_mode, laplace.VERDICTS[at_mode]
+        if flat:
+            self.convergence_ += f" But the fit finds no worsening in {', '.join(flat)}; check lower_is_worse."
         return self
 
     def predict(self, visits: Frame, hindsight: bool = False) -> Frame:

@@ -25,7 +25,6 @@ type Density = Callable[[Floats], tuple[float, Floats]]
 NORMAL_VARIANCE = 100.0
 CAUCHY_SCALE = 2.5
 LKJ_SHAPE = 2.0
-BEND = 2.0  # over the root of the number of people: where the softplus turns from exponential to straight
 
 
 class Posterior:
@@ -38,7 +37,7 @@ class Posterior:
         sizes = [outcomes * width, outcomes, cohort.variance_design.shape[1], len(effects.free), len(effects.pairs[0])]
         self.ends = np.cumsum(sizes)
         self.size = int(self.ends[-1])
-        self.bend = BEND / math.sqrt(cohort.num_people)
+        self.bend = 1 / math.sqrt(cohort.num_people)  # where the softplus turns from exponential to straight
         slopes = np.arange(len(effects.outcome)) >= outcomes
         self.effect_units = self.units.value_sd[effects.outcome] / np.where(slopes, self.units.years, 1)
         # The intercepts sum to zero on the outcomes' own scale, not on the standardised one.

@@ -12,6 +12,8 @@ from nigra.models.ltjmm.parameters import Parameters
 from nigra.models.ltjmm.population import Population
 from nigra.models.panel import KEYS, Panel
 
+type Masks = dict[str, Bools]
+
 Z_95 = float(ndtri(0.975))
 BANDS = {"median": 0.0, "lower": -Z_95, "upper": Z_95}
 PART = 4096  # visits filtered at a time
@@ -20,21 +22,14 @@ SKIPPED = "a visit that lacks a covariate was left out"
 
 def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
     """Each visit's time shift and latent time."""
-    columns = population.columns
-    panel = columns.panel(visits)
-    complete = columns.complete(panel)
-    cohort = columns.cohort(panel, complete)
-    filtered = np.empty((2, len(cohort.person)))
-    for rows, part in cohort.parts(PART):
-        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
-    mean, sd = moments = np.full((2, len(panel)), np.nan)
-    moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
-
+    panel, predictors = population.columns.panel(visits), population.columns.predictors
+    (mean, sd), measures, flags = _time_shifts(population, panel, hindsight)
     shift = {"": mean, "_lower": mean - Z_95 * sd, "_upper": mean + Z_95 * sd}
     scores = {f"time_shift{end}": value for end, value in shift.items()}
     scores |= {f"latent_time{end}": value + panel.years for end, value in shift.items()}
-    measures, flags = _evidence(population, panel, cohort, complete, hindsight)
-    reasons = _missing(columns.predictors, panel.matrix(columns.predictors))
+    reasons = dict(
+        zip([f"{name} is missing" for name in predictors], np.isnan(panel.matrix(predictors)).T, strict=True)
+    )
     return panel.scores(scores, measures=measures, reasons=reasons, flags=flags)
 
 
@@ -97,9 +92,20 @@ def simulate(population: Population, parameters: Parameters, at: Frame, seed: in
     return like(table[np.argsort(panel.order)], at, same_rows=True)
 
 
+def _time_shifts(population: Population, panel: Panel, hindsight: bool) -> tuple[Floats, Masks, Masks]:
+    """The (2, rows) mean and SD of the time shift, then each row's measures and flags."""
+    complete = population.columns.complete(panel)
+    cohort = population.columns.cohort(panel, complete)
+    filtered, moments = np.empty((2, len(cohort.person))), np.full((2, len(panel)), np.nan)
+    for rows, part in cohort.parts(PART):
+        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
+    moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
+    return moments, *_evidence(population, panel, cohort, complete, hindsight)
+
+
 def _evidence(
     population: Population, panel: Panel, cohort: Cohort, complete: Bools, hindsight: bool
-) -> tuple[dict[str, Bools], dict[str, Bools]]:
+) -> tuple[Masks, Masks]:
     """The measures and the flags of each row, from the visits within its horizon."""
     outcomes, others = population.columns.outcomes, ["years", *population.columns.predictors]
     observed, unusual = np.zeros((2, len(panel), len(outcomes)), dtype=bool)
@@ -110,12 +116,8 @@ def _evidence(
     return dict(zip(outcomes, panel.seen(observed, hindsight).T, strict=True)), flags
 
 
-def _unlike(names: list[str], unusual: Bools) -> dict[str, Bools]:
+def _unlike(names: list[str], unusual: Bools) -> Masks:
     return {f"{name} is unlike the training data": mask for name, mask in zip(names, unusual.T, strict=True)}
-
-
-def _missing(names: list[str], matrix: Floats) -> dict[str, Bools]:
-    return {f"{name} is missing": mask for name, mask in zip(names, np.isnan(matrix).T, strict=True)}
 
 
 def _last_rows(panel: Panel, complete: Bools, future: Panel) -> Ints:

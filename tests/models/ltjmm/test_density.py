@@ -70,7 +70,7 @@ def test_gradient_matches_finite_differences(case, vanishing_sds):
     *_, posterior = case
     point, density = np.random.default_rng(1).normal(posterior.start(), 0.3), posterior.density()
     if vanishing_sds:
-        point[posterior.ends[2] : posterior.ends[3]] = -10
+        point[posterior.ends[2] : posterior.ends[3]] = -6
         assert posterior.parameters(point).sd.max() < 1e-9
     np.testing.assert_allclose(density(point)[1], slopes(lambda at: density(at)[0], point), rtol=1e-5, atol=1e-5)
 

@@ -80,6 +80,12 @@ def test_units_and_direction_do_not_change_the_scores(visits, toy):
     np.testing.assert_allclose(scores["time_shift"] / 365, expected, atol=0.01)
 
 
+def test_an_outcome_turned_the_wrong_way_is_named(sampled, visits, toy):
+    model = toy.build(lower_is_worse=["sleep"]).fit(visits)
+    assert "no worsening in sleep;" in model.convergence_
+    assert (model.metrics()["flat_outcomes"], sampled.metrics()["flat_outcomes"]) == (1, 0)
+
+
 def test_visits_without_a_covariate_are_counted_and_a_missing_group_is_kept(visits, toy):
     group = np.array(["case", "control", None])[visits["participant_id"] % 3]
     messy = visits.assign(age=visits["age"].mask(visits.index == 4), cohort=group)
