@@ -18,23 +18,35 @@ def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 @kernel
 def invert(matrix: Floats) -> float:
-    """Invert a positive definite matrix in place, by Gauss-Jordan sweeps, and return its log determinant."""
+    """Invert a positive definite matrix in place, and return its log determinant.
+
+    These are Gauss-Jordan sweeps with two pivots at a time, which halves the passes over the matrix.
+    """
     size = len(matrix)
-    pivot_row = np.empty(size)
+    upper, lower = np.empty(size), np.empty(size)
     log_determinant = 0.0
-    for pivot in range(size):
-        value = matrix[pivot, pivot]
-        log_determinant += np.log(value)
-        matrix[pivot, pivot] = 1.0
+    for first in range(0, size, 2):
+        second = min(first + 1, size - 1)
+        a, b, d = matrix[first, first], matrix[first, second], matrix[second, second]
+        if first == second:  # the odd one out
+            determinant, a, b, d = a, 0.0, 0.0, 1 / a
+        else:
+            determinant = a * d - b * b
+            a, b, d = d / determinant, -b / determinant, a / determinant
+        log_determinant += np.log(determinant)
         for column in range(size):
-            pivot_row[column] = matrix[pivot, column] / value
+            upper[column] = a * matrix[first, column] + b * matrix[second, column]
+            lower[column] = b * matrix[first, column] + d * matrix[second, column]
+        upper[first], upper[second], lower[first], lower[second] = a, b, b, d
         for row in range(size):
-            factor = matrix[row, pivot]
+            left, right = matrix[row, first], matrix[row, second]
             for column in range(size):
-                matrix[row, column] -= factor * pivot_row[column]
-            matrix[row, pivot] = -factor * pivot_row[pivot]
+                matrix[row, column] -= left * upper[column] + right * lower[column]
+            matrix[row, first] = -left * a - right * b
+            matrix[row, second] = -left * b - right * d
         for column in range(size):
-            matrix[pivot, column] = pivot_row[column]
+            matrix[first, column] = upper[column]
+            matrix[second, column] = lower[column]
     return log_determinant
 
 

@@ -111,13 +111,12 @@ def _sweep_people(
                 break
             for visit in range(first, end):
                 begin, stop = cases[visit] - low, cases[visit + 1] - low
+                for case in range(begin, stop):
+                    _products(coefficients[pattern[visit]], moments[case], densities[case])
                 for state in range(states):
-                    form, peak = coefficients[pattern[visit], state], -np.inf
+                    peak = -np.inf
                     for case in range(begin, stop):
-                        moment, total = moments[case], 0.0
-                        for entry in range(length):
-                            total += form[entry] * moment[entry]
-                        densities[case, state], peak = total, max(peak, total)
+                        peak = max(peak, densities[case, state])
                     if stop - begin == 1:
                         densities[begin, state] = 1.0
                     else:
@@ -151,6 +150,22 @@ def _sweep_people(
 
 
 @kernel
+def _products(matrix: Floats, vector: Floats, result: Floats) -> None:
+    """Fill in `matrix @ vector`, four rows at a time so that they share each load of the vector."""
+    last = len(matrix) - 1
+    for i in range(0, last + 1, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        first, second, third, fourth = matrix[i], matrix[j], matrix[k], matrix[m]
+        a = b = c = d = 0.0
+        for entry in range(len(vector)):
+            a += first[entry] * vector[entry]
+            b += second[entry] * vector[entry]
+            c += third[entry] * vector[entry]
+            d += fourth[entry] * vector[entry]
+        result[i], result[j], result[k], result[m] = a, b, c, d
+
+
+@kernel
 def _personal_effects(
     low: int,
     high: int,
@@ -167,7 +182,7 @@ def _personal_effects(
     means, drug_effects, precisions, prior = emission
     (states, size), effects = means.shape, design.shape[1]
     blocks, pull = np.zeros((effects * effects, size * size)), np.zeros(len(mean))
-    residual = np.empty(size)
+    residual, weighted = np.empty(size), np.empty(size)
     for case in range(low, high):
         visit = visit_of[case]
         if not effects or (effects == 1 and design[case, 0] == 0):
@@ -179,12 +194,10 @@ def _personal_effects(
             precision = precisions[pattern[visit], state]
             for row in range(size):
                 residual[row] = points[visit, row] - means[state, row] - drug_effects[state, row] * doses[case]
-            for row in range(size):
-                total = 0.0
-                for column in range(size):
-                    total += precision[row, column] * residual[column]
-                for effect in range(effects):
-                    pull[effect * size + row] += weight * design[case, effect] * total
+            _products(precision, residual, weighted)
+            for effect in range(effects):
+                for row in range(size):
+                    pull[effect * size + row] += weight * design[case, effect] * weighted[row]
             flat = precision.reshape(size * size)
             for pair in range(effects * effects):
                 block, factor = blocks[pair], weight * design[case, pair // effects] * design[case, pair % effects]
