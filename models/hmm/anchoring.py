@@ -2,7 +2,7 @@
 
 Doses rise with time, so a free drug effect can mimic progression, and an offset can hide how far along a person is.
 The states are then left to sort people into lasting types. An anchored model prevents that: along this axis it has no
-personal effects, and one drug effect for all states, estimated within people with time held constant.
+personal effects, and one drug effect for all states, estimated against each person's own trend.
 """
 
 import numpy as np
@@ -36,11 +36,17 @@ def anchor_effect(data: Sequences) -> float:
 
 
 def _trends(data: Sequences, x: Floats) -> tuple[Floats, Floats]:
-    """x's change within people in one step, and from no treatment to dose 1."""
+    """x's change within people in one step, and from no treatment to dose 1.
+
+    The drug's is measured against each person's own trend, because those who progress faster get higher doses.
+    """
     doses = data.by_visit(data.doses) / np.diff(data.cases)
-    design = np.column_stack([data.steps, doses, doses > 0])
-    per_step, per_dose, on_treatment = np.linalg.lstsq(design - _person_means(data, design)[data.person], x)[0]
-    return per_step, per_dose + on_treatment
+    columns = np.column_stack([data.steps, doses, doses > 0])
+    time, treatment = np.split(columns - _person_means(data, columns)[data.person], [1], axis=1)
+    own_trend = _person_means(data, time * treatment) / (_person_means(data, time**2) + 1e-300)
+    surprise = treatment - time * own_trend[data.person]
+    effects = np.linalg.solve(surprise.T @ surprise + np.eye(2), surprise.T @ x)  # 0 if doses never leave their trends
+    return np.linalg.lstsq(time, x - treatment @ effects)[0][0], effects.sum(axis=0)
 
 
 def _posterior_means(data: Sequences) -> Floats:

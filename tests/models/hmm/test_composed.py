@@ -46,7 +46,8 @@ def test_treatment_does_not_move_the_state(new_patients, belief):
     on, off = new_patients
     both = on["mds_updrs_3_1"].is_not_null() & off["mds_updrs_3_1"].is_not_null()
     treated, untreated = belief(on.filter(both))[0], belief(off.filter(both).with_columns(ledd=0))[0]
-    assert abs(np.mean(treated - untreated)) < 0.2
+    year = on.filter(both)["years"].round().cast(int).to_numpy()
+    assert np.abs(np.bincount(year, treated - untreated) / np.bincount(year)).max() < 0.2
 
 
 def test_the_drug_eases_the_motor_exam(composed):
