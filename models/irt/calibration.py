@@ -6,6 +6,7 @@ first one less a running sum of gaps. With equal steps an item has one gap; with
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,6 +22,8 @@ LOG_WEIGHTS = -(NODES**2) / 2 - logsumexp(-(NODES**2) / 2)
 # Small samples can put a maximum at infinity: an item that alone defines the severity, or a step that nobody took.
 STEEPEST = 6.0
 GAP_LIMITS = (1e-3, 12.0)
+# Two items show little but the product of their discriminations. This is the prior SD of the difference.
+PAIR_SPREAD = 0.5
 NEGLIGIBLE = 1e-7  # a posterior weight
 
 
@@ -59,7 +62,7 @@ class Layout:
         slope, unit, design = parameters[0], np.eye(len(parameters)), self.design
 
         def linear(label: str, weights: Floats) -> Estimate:
-            return Estimate.wald(label, weights @ parameters, np.sqrt(weights @ covariance @ weights))
+            return Estimate.wald(label, float(weights @ parameters), float(np.sqrt(weights @ covariance @ weights)))
 
         def over_slope(label: str, weights: Floats) -> Estimate:
             value = weights @ parameters / slope
@@ -83,7 +86,7 @@ class ItemLikelihood:
         designs = [layout.design for layout in layouts]
         sizes = np.array([len(layout.ratings) for layout in layouts])
         ends = np.cumsum([0, *(design.shape[1] for design in designs)])
-        self.blocks = [slice(first, last) for first, last in zip(ends, ends[1:], strict=False)]
+        self.blocks = [slice(first, last) for first, last in pairwise(ends)]
         self.slopes = ends[:-1]
         # (categories, parameters): each category's slope, and the intercepts at its two edges.
         self.slope = np.eye(ends[-1])[self.slopes.repeat(sizes)]
@@ -99,6 +102,12 @@ class ItemLikelihood:
         self.chosen = np.zeros((len(patterns), sizes.sum()))
         pattern, item = np.nonzero(patterns != MISSING)
         self.chosen[pattern, (np.cumsum(sizes) - sizes)[item] + patterns[pattern, item]] = 1
+
+    def limits(self) -> tuple[Floats, Floats]:
+        lower, upper = (np.full(self.slope.shape[1], limit) for limit in GAP_LIMITS)
+        lower[self.slopes], upper[self.slopes] = -STEEPEST, STEEPEST
+        lower[self.slopes + 1], upper[self.slopes + 1] = -np.inf, np.inf
+        return lower, upper
 
     def __call__(self, parameters: Floats) -> Surface:
         shift = np.outer(self.slope @ parameters, NODES)
@@ -121,7 +130,7 @@ class ItemLikelihood:
             information += self.slope.T @ (edge * moments[:, 1:2] + self.slope * moments[:, 2:])
 
         parts = ((by_entry, self.entry), (by_exit, self.exit), ((by_entry + by_exit) * NODES, self.slope))
-        means = sum((self.chosen * (posterior @ derivative.T)) @ design for derivative, design in parts)
+        means = np.sum([(self.chosen * (posterior @ derivative.T)) @ design for derivative, design in parts], axis=0)
         scores = means * self.counts[:, None]
         information += scores.T @ means
         by_node = np.stack([derivative for derivative, _ in parts], axis=2) @ np.stack([d for _, d in parts], axis=1)
@@ -135,15 +144,22 @@ class ItemLikelihood:
         return Surface(float(self.counts @ (top + np.log(total))[:, 0]), scores, information)
 
 
-def calibrate(layouts: Sequence[Layout], codes: Ints) -> tuple[Peak, list[slice]]:
-    """The maximum of the likelihood, and where each item's parameters lie in it."""
+def calibrate(layouts: Sequence[Layout], codes: Ints, tie_pair: bool) -> tuple[Peak, float, list[slice]]:
+    """The peak, the log-likelihood there, and where each item's parameters lie in it."""
     likelihood = ItemLikelihood(layouts, codes)
     guesses = zip(layouts, codes.T, _rest_correlations(codes), strict=True)
     start = np.concatenate([layout.start(column, correlation) for layout, column, correlation in guesses])
-    lower, upper = (np.full(len(start), limit) for limit in GAP_LIMITS)
-    lower[likelihood.slopes], upper[likelihood.slopes] = -STEEPEST, STEEPEST
-    lower[likelihood.slopes + 1], upper[likelihood.slopes + 1] = -np.inf, np.inf
-    return climb(likelihood, start, lower, upper), likelihood.blocks
+    tie = np.zeros(len(start))
+    if tie_pair and len(layouts) == 2:
+        tie[likelihood.slopes] = np.copysign(1, start[likelihood.slopes]) * [1, -1] / PAIR_SPREAD
+
+    def with_prior(parameters: Floats) -> Surface:
+        surface, apart = likelihood(parameters), float(tie @ parameters)
+        scores = np.vstack([surface.scores, -apart * tie])
+        return Surface(surface.value - apart**2 / 2, scores, surface.information + np.outer(tie, tie))
+
+    peak = climb(with_prior, start, *likelihood.limits())
+    return peak, float(peak.surface.value + (tie @ peak.point) ** 2 / 2), likelihood.blocks
 
 
 def _rest_correlations(codes: Ints) -> Floats:

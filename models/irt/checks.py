@@ -1,6 +1,6 @@
 """Checks of settings and columns that both classes make."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from numbers import Integral
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from nigra.errors import InputError
-from nigra.models.frames import Floats, Frame
+from nigra.models.frames import Bools, Floats, Frame
 
 
 def check_names(setting: str, names: Sequence[str]) -> None:
@@ -28,6 +28,12 @@ def check_months(months: ArrayLike) -> Floats:
     if not len(times) or times.dtype.kind not in "iuf" or not (np.isfinite(times) & (times >= 0)).all():
         raise InputError("months must list one or more times since treatment began, none negative.")
     return times.astype(float)
+
+
+def refuse_faults(faults: Mapping[str, Bools]) -> None:
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"In {rows.sum()} of the rows {fault}; correct them or leave them missing.")
 
 
 def require_an_item(visits: Frame, names: Sequence[str]) -> None:

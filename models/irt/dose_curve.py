@@ -48,10 +48,7 @@ class Covariates:
 
     @classmethod
     def of(cls, others: Mapping[str, Floats], severities: Floats, severity_sds: Floats) -> "Covariates":
-        loaded = {
-            name: sum(weight * column for weight, column in zip(loading, severities.T, strict=True) if weight)
-            for name, loading in LOADINGS.items()
-        }
+        loaded = {name: (severities * loading).sum(axis=1) for name, loading in LOADINGS.items()}
         return cls({**others, **loaded}, np.nan_to_num(severity_sds))
 
     def at(self, people: Ints | Bools | slice) -> "Covariates":

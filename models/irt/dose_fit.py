@@ -17,10 +17,12 @@ from nigra.models.irt.estimates import Z_95, Estimate
 from nigra.models.irt.newton import Peak, Surface, climb
 
 BASE_NAMES = (*TARGETS, "sd[log_start]", "sd[log_rate]", "sd[noise]")
+CEILING, CLIMB, NOISE, EFFECTS = 1, 2, 5, len(BASE_NAMES)  # positions in a point
 HIGHEST_CEILING = 20_000.0  # mg a day: far past any dose, where the curve is as good as straight
 CEILING_UNIT = 1000.0
 LOWER = np.array([-np.inf, CEILING_UNIT / HIGHEST_CEILING, -np.inf, np.log(0.01), np.log(0.01), 0.0])
 UPPER = np.array([np.inf, np.inf, np.inf, np.log(3.0), np.log(3.0), np.inf])
+VAGUEST_CLIMB = 3.0  # the standard error of log(rate * ceiling)
 LEAST_SPREAD = 1e-6
 NUDGE = 2e-5
 CHUNK = 256  # people whose differences stay in the processor's cache
@@ -37,16 +39,16 @@ class DoseLikelihood:
                 raise UnsupportedDataError(
                     f"The covariate {effect.covariate!r} is the same for everyone; choose a smaller dose_model."
                 )
-        unit = np.eye(len(BASE_NAMES) + len(effects))
+        unit = np.eye(EFFECTS + len(effects))
         self.pairs = np.triu_indices(len(unit), 1)
         self.nudges = NUDGE * np.vstack([unit, -unit, unit[self.pairs[0]] + unit[self.pairs[1]]])
 
     def natural(self, points: Floats) -> Floats:
         """(points, parameters) as `DoseCurve` holds them."""
-        base = np.exp(points[:, :6] * (np.arange(6) != 1))
-        base[:, 1] = CEILING_UNIT / points[:, 1]
-        base[:, 2] /= base[:, 1]
-        return np.hstack([base, points[:, 6:] / self.spreads])
+        base = np.exp(points[:, :EFFECTS] * (np.arange(EFFECTS) != CEILING))
+        base[:, CEILING] = CEILING_UNIT / points[:, CEILING]
+        base[:, CLIMB] /= base[:, CEILING]
+        return np.hstack([base, points[:, EFFECTS:] / self.spreads])
 
     def curve(self, point: Floats) -> DoseCurve:
         return DoseCurve(self.effects, self.natural(point[None])[0])
@@ -90,26 +92,38 @@ class DoseFit:
         """Minus twice the log-likelihood."""
         return -2 * self.peak.surface.value
 
+    @property
+    def fault(self) -> str | None:
+        if self.peak.fault:
+            return self.peak.fault
+        if self.peak.held[NOISE] or self.peak.covariance()[CLIMB, CLIMB] > VAGUEST_CLIMB**2:
+            return "cannot tell a rate, as the doses hardly climb or hardly vary"
+        return None
+
     def estimates(self) -> list[Estimate]:
-        """The parameters in the paper's units, with sandwich standard errors."""
+        """The parameters in the paper's units, with the larger of the model-based and the sandwich standard error."""
         point, held, effects = self.peak.point, self.peak.held, self.likelihood.effects
         nudges = NUDGE * np.eye(len(point))
         values, up, down = (self._reported(points) for points in (point[None], point + nudges, point - nudges))
-        jacobian, covariance = (up - down).T / (2 * NUDGE), self.peak.covariance(robust=True)
-        errors = np.sqrt(((jacobian @ covariance) * jacobian).sum(axis=1)) * ~held
-        if held[1]:  # these scale with the ceiling, so they are as arbitrary as its limit
-            errors[2] = 0
-            errors[6:] *= np.array([e.form == "log_linear" or e.target == "start" for e in effects], dtype=bool)
+        # The sandwich guards against a wrong model, but is too small where a few people decide a parameter.
+        covariances = np.stack([self.peak.covariance(), self.peak.covariance(robust=True)])
+        jacobian = (up - down).T / (2 * NUDGE)
+        errors = np.sqrt(((jacobian @ covariances) * jacobian).sum(axis=2).max(axis=0)) * ~held
+        if held[CEILING]:  # these scale with the ceiling, so they are as arbitrary as its limit
+            errors[CLIMB] = 0
+            errors[EFFECTS:] *= np.array([e.form == "log_linear" or e.target == "start" for e in effects], dtype=bool)
         names = [*BASE_NAMES, *(effect.label for effect in effects)]
+        if self.fault:
+            errors[:] = 0
         rows = [
             Estimate.wald(name, value, error, positive=name in BASE_NAMES and name != "rate")
             for name, value, error in zip(names, values[0], errors, strict=True)
         ]
         # The likelihood is near quadratic in the rate and in 1 / ceiling, and may well reach 0 in both.
-        reach = Z_95 * np.sqrt(covariance[1, 1])
-        highest = float(CEILING_UNIT / (point[1] - reach)) if point[1] > reach else None
-        rows[1] = rows[1].within(CEILING_UNIT / (point[1] + reach), highest)
-        rows[2] = rows[2].within(max(rows[2].lower or 0, 0), rows[2].upper)
+        reach = Z_95 * np.sqrt(covariances[:, CEILING, CEILING].max())
+        highest = float(CEILING_UNIT / (point[CEILING] - reach)) if point[CEILING] > reach else None
+        rows[CEILING] = rows[CEILING].within(CEILING_UNIT / (point[CEILING] + reach), highest)
+        rows[CLIMB] = rows[CLIMB].within(max(rows[CLIMB].lower or 0, 0), rows[CLIMB].upper)
         return rows
 
     def metrics(self) -> dict[str, float]:
@@ -125,19 +139,19 @@ class DoseFit:
         }
 
     def verdict(self) -> str:
-        if self.peak.fault:
-            return f"The dose fit {self.peak.fault}; add people or longer follow-up, or choose a smaller dose_model."
+        if self.fault:
+            return f"The dose fit {self.fault}; add people or longer follow-up, or choose a smaller dose_model."
         text = "The dose fit converged."
-        if self.peak.held[1]:
+        if self.peak.held[CEILING]:
             text += f" The doses show no ceiling, so it is held at {HIGHEST_CEILING:,.0f} mg: do not extrapolate."
-        if spreads := [name for name, held in zip(BASE_NAMES[3:], self.peak.held[3:6], strict=True) if held]:
+        if spreads := [name for name, held in zip(BASE_NAMES[3:], self.peak.held[3:EFFECTS], strict=True) if held]:
             text += f" Held at a limit: {', '.join(spreads)}."
         return text
 
     def _reported(self, points: Floats) -> Floats:
         """Linear effects in their target's units."""
         values = self.likelihood.natural(points)
-        for position, effect in enumerate(self.likelihood.effects, start=len(BASE_NAMES)):
+        for position, effect in enumerate(self.likelihood.effects, start=EFFECTS):
             if effect.form == "linear":
                 values[:, position] *= values[:, TARGETS.index(effect.target)]
         return values
@@ -148,8 +162,8 @@ def fit_doses(effects: Sequence[Effect], courses: Courses, neighbour: DoseFit | 
     likelihood = DoseLikelihood(effects, courses)
     start = np.concatenate([_first_guess(courses), np.zeros(len(effects))])
     if neighbour:
-        known = dict(zip(neighbour.likelihood.effects, neighbour.peak.point[6:], strict=True))
-        nearer = np.concatenate([neighbour.peak.point[:6], [known.get(effect, 0.0) for effect in effects]])
+        known = dict(zip(neighbour.likelihood.effects, neighbour.peak.point[EFFECTS:], strict=True))
+        nearer = np.concatenate([neighbour.peak.point[:EFFECTS], [known.get(effect, 0.0) for effect in effects]])
         if np.isfinite(likelihood.curve(nearer).priors(courses.covariates)).all():
             start = nearer
     open_ended = np.full(len(effects), np.inf)

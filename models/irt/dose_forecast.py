@@ -6,10 +6,11 @@ import numpy as np
 
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt import quadrature as q
+from nigra.models.irt.compiled import kernel
 from nigra.models.irt.estimates import Z_95
 
 SPACING, DEPTH = 1.3, 9.0
-NEARLY_NORMAL = 0.03  # of skewness and excess kurtosis: the skew-corrected quantile is then within 0.003 SDs
+NEARLY_NORMAL = 0.03  # squared skewness and excess kurtosis, below which a correction for skew is enough
 
 
 def dose_quantiles(years: Floats, doses: Floats, spans: Ints, priors: Floats, starts: Floats, months: Floats) -> Floats:
@@ -20,10 +21,10 @@ def dose_quantiles(years: Floats, doses: Floats, spans: Ints, priors: Floats, st
     result = np.full((len(months), 3), np.nan)
     elapsed, nodes, curve = np.empty_like(years), np.empty(q.NODES_SHAPE), np.empty(q.NODES_SHAPE[0])
     _solve(years, doses, spans, priors, starts, months, elapsed, nodes, curve, result)
-    return np.maximum(result, 0)
+    return result.clip(0)
 
 
-@q.kernel
+@kernel
 def _solve(
     years: Floats,
     doses: Floats,

@@ -6,6 +6,7 @@ import numpy as np
 
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt import quadrature as q
+from nigra.models.irt.compiled import kernel
 from nigra.models.irt.dose_curve import Covariates
 
 SPACING, DEPTH = 0.95, 14.0
@@ -34,7 +35,7 @@ def person_likelihoods(courses: Courses, priors: Floats) -> tuple[Floats, Floats
     return values, gradients, hessians
 
 
-@q.kernel
+@kernel
 def _integrate(
     months: Floats,
     doses: Floats,
@@ -45,6 +46,7 @@ def _integrate(
     gradients: Floats,
     hessians: Floats,
 ) -> None:
+    weights, scores = np.empty(len(nodes)), np.empty((7, len(nodes) + 8))  # padded, or its rows share cache sets
     for person in range(len(priors)):
         rows, prior = slice(starts[person], starts[person + 1]), priors[person]
         count, values[person] = q.place_nodes(months[rows], doses[rows], prior, -1.0, SPACING, DEPTH, nodes)
@@ -68,9 +70,18 @@ def _integrate(
             mean_start, mean_rate = mean_start + weight * start, mean_rate + weight * rate
             climbed += weight * nodes[node, q.CLIMBED]
             for row in range(7):
-                gradient[row] += weight * score[row]
-                for column in range(7):
-                    hessian[row, column] += weight * score[row] * score[column]
+                scores[row, node] = score[row]
+            weights[node] = weight
+        for row in range(7):
+            total = 0.0
+            for node in range(count):
+                total += weights[node] * scores[row, node]
+            gradient[row] = total
+            for column in range(row, 7):
+                total = 0.0
+                for node in range(count):
+                    total += weights[node] * scores[row, node] * scores[column, node]
+                hessian[row, column] = total
 
         # So far the mean square of the score. Add the mean of its derivative, and take away its squared mean.
         for row, column, value in (

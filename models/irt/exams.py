@@ -1,6 +1,6 @@
 """The motor exams in a frame: which columns hold them, and which ratings cannot be right."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +21,7 @@ SCALES: dict[str, Scale] = {
 BODY_PARTS = {name: derivation.inputs for name in updrs.ITEMS if (derivation := updrs.CONCEPTS[name].derivation)}
 
 
-def source_columns(items: Sequence[str]) -> list[str]:
+def source_columns(items: Collection[str]) -> list[str]:
     """The items, and the ratings by body part that may stand in for them."""
     return list(dict.fromkeys([*items, *(part for name in items for part in BODY_PARTS.get(name, ()))]))
 
@@ -36,14 +36,15 @@ class Exams:
     faults: dict[str, Bools]  # what is wrong, and in which rows of the table
 
     @classmethod
-    def of(cls, table: pl.DataFrame, items: Sequence[str]) -> Self:
-        faults, columns = {}, []
+    def of(cls, table: pl.DataFrame, scales: Mapping[str, Scale | None]) -> Self:
+        """Read the items that `scales` names."""
+        items, known, faults, columns = list(scales), {**SCALES, **scales}, {}, []
         examined = np.zeros(table.height, dtype=bool)
         for name in items:
             parts = [part for part in BODY_PARTS.get(name, ()) if part in table.columns]
             values = numbers(table, [name, *parts])
             for column, source in zip(values.T, [name, *parts], strict=True):
-                faults[f"{source} is outside its scale"] = off_scale(column, SCALES.get(source))
+                faults[f"{source} is outside its scale"] = off_scale(column, known[source])
             rating = values[:, 0]
             if parts and len(parts) == len(BODY_PARTS[name]):
                 summed = values[:, 1:].sum(axis=1)
@@ -55,7 +56,7 @@ class Exams:
         ratings = np.empty((len(rows), len(items)), dtype=np.float32, order="F")  # whole numbers, in half the memory
         for position, column in enumerate(columns):
             ratings[:, position] = column[rows]
-        return cls(list(items), rows, ratings, {text: mask for text, mask in faults.items() if mask.any()})  # type: ignore[arg-type]
+        return cls(items, rows, ratings, {text: mask for text, mask in faults.items() if mask.any()})  # type: ignore[arg-type]
 
     def values(self, names: Sequence[str]) -> Floats:
         return self.ratings[:, [self.items.index(name) for name in names]]

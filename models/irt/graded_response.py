@@ -12,6 +12,7 @@ from nigra.models.frames import Bools, Floats, Frame, as_kind, columns_of, kind_
 from nigra.models.irt.calibration import Layout, calibrate
 from nigra.models.irt.checks import check_names, check_whole, one_thread, require_an_item
 from nigra.models.irt.estimates import Estimate, summary_table
+from nigra.models.irt.exams import SCALES
 from nigra.models.irt.items import Item, Scale, categories, off_scale
 from nigra.models.irt.severity import Severity
 from nigra.models.panel import KEYS, Panel
@@ -19,6 +20,7 @@ from nigra.models.panel import KEYS, Panel
 type Thresholds = Literal["free", "equal_steps"]
 FEWEST_PEOPLE = 20
 MOST_CATEGORIES = 101
+LEAST_REACH = 3
 UNSEEN = "a rating that training never saw is scored as its neighbour"
 
 
@@ -31,7 +33,9 @@ class GradedResponse(Model):
     Args:
         items: The columns, of whole numbers. One that never varies is left out.
         thresholds: "free", or "equal_steps" for a first threshold and one step per item.
-        scales: The lowest and highest possible rating of any item. Other items take their range from the data.
+        scales: The lowest and highest possible rating of any item. UPDRS items know theirs; others take the data's.
+        tie_pair: With only two items, hold their discriminations near each other by a prior. Without it, one of the
+            two often runs off to infinity and the severities look far surer than they are.
     """
 
     items_: list[Item]
@@ -40,11 +44,16 @@ class GradedResponse(Model):
     metrics_: dict[str, float]
 
     def __init__(
-        self, items: Sequence[str], thresholds: Thresholds = "free", scales: Mapping[str, Scale] | None = None
+        self,
+        items: Sequence[str],
+        thresholds: Thresholds = "free",
+        scales: Mapping[str, Scale] | None = None,
+        tie_pair: bool = True,
     ) -> None:
         self.items = items
         self.thresholds = thresholds
         self.scales = scales
+        self.tie_pair = tie_pair
 
     def fit(self, visits: Frame) -> Self:
         """Estimate the items' parameters. Only the item columns are needed."""
@@ -53,13 +62,13 @@ class GradedResponse(Model):
         layouts = self._layouts(values)
         codes = np.column_stack([categories(values[:, column], layout.ratings) for column, layout in layouts.items()])
         with one_thread():
-            peak, blocks = calibrate(list(layouts.values()), codes)
+            peak, log_likelihood, blocks = calibrate(list(layouts.values()), codes, self.tie_pair)
         covariance, parts = peak.covariance(), list(zip(layouts.values(), blocks, strict=True))
         self.items_ = [layout.item(peak.point[block]) for layout, block in parts]
         self.estimates_ = [
             row for layout, block in parts for row in layout.estimates(peak.point[block], covariance[block, block])
         ]
-        self.log_likelihood_, self.frame_kind_ = peak.surface.value, kind_of(visits)
+        self.log_likelihood_, self.frame_kind_ = log_likelihood, kind_of(visits)
         people, size = int((codes >= 0).any(axis=1).sum()), len(peak.point)
         self.metrics_ = {
             "log_likelihood": self.log_likelihood_,
@@ -94,8 +103,8 @@ class GradedResponse(Model):
             Severity.of(self.items_, values).columns("severity"),
             measures=dict(zip(self.names, ~np.isnan(values.T), strict=True)),
             reasons={
-                f"{name} is outside its scale": off_scale(column, self._scale(name))
-                for name, column in zip(self.names, values.T, strict=True)
+                f"{name} is outside its scale": off_scale(column, scale)
+                for (name, scale), column in zip(self.limits.items(), values.T, strict=True)
             },
             flags={UNSEEN: self.unseen(values)},
         )
@@ -133,8 +142,18 @@ class GradedResponse(Model):
             unseen |= ~np.isnan(column) & (item.ratings[categories(column, item.ratings)] != column)
         return unseen
 
+    @property
+    def limits(self) -> dict[str, Scale]:
+        """The ratings that scoring accepts. With no known scale, far ones are codes such as 99 rather than ratings."""
+        limits = {}
+        for item in self.items_:
+            lowest, highest = int(item.ratings[0]), int(item.ratings[-1])
+            reach = max(highest - lowest, LEAST_REACH)
+            limits[item.name] = self._scale(item.name) or (lowest - reach, highest + reach)
+        return limits
+
     def _scale(self, name: str) -> Scale | None:
-        return (self.scales or {}).get(name)
+        return (self.scales or {}).get(name, SCALES.get(name))
 
     def _check_settings(self) -> None:
         check_names("items", self.items)
@@ -160,11 +179,8 @@ class GradedResponse(Model):
                 if highest - lowest >= MOST_CATEGORIES:
                     raise InputError(f"Item {name!r} spans over {MOST_CATEGORIES} ratings; recode it to fewer.")
                 layouts[column] = Layout(name, np.arange(lowest, highest + 1.0) if equal_steps else seen, equal_steps)
-        # Two items show only the product of their discriminations, unless equal steps tie down their shapes.
-        fewest_items = 2 if equal_steps else 3
-        if len(layouts) < fewest_items or (~np.isnan(values[:, list(layouts)])).any(axis=1).sum() < FEWEST_PEOPLE:
+        if len(layouts) < 2 or (~np.isnan(values[:, list(layouts)])).any(axis=1).sum() < FEWEST_PEOPLE:
             raise UnsupportedDataError(
-                f"A severity with {self.thresholds!r} thresholds needs {FEWEST_PEOPLE} people and {fewest_items} items "
-                "that vary; add people or items."
+                f"A severity needs {FEWEST_PEOPLE} people and two items that vary; add people or items."
             )
         return layouts

@@ -1,6 +1,6 @@
 """What is known of each person as of each visit: their exams, their doses, their age and the start of treatment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ import polars as pl
 from nigra.models.frames import Bools, Floats, Frame, Ints
 from nigra.models.irt.checks import require_an_item
 from nigra.models.irt.exams import Exams, source_columns
+from nigra.models.irt.items import Scale
 from nigra.models.panel import Panel
 
 START = "treatment_start_years"
@@ -28,16 +29,16 @@ class History:
     faults: dict[str, Bools]  # in rows: an impossible age or dose
 
     @classmethod
-    def of(cls, visits: Frame, items: Sequence[str], covariates: Sequence[str]) -> Self:
-        sources, facts = source_columns(items), ["ledd", "age", START, *covariates]
-        given = [name for name in sources if name in items or name in getattr(visits, "columns", ())]
+    def of(cls, visits: Frame, scales: Mapping[str, Scale | None], covariates: Sequence[str]) -> Self:
+        sources, facts = source_columns(scales), ["ledd", "age", START, *covariates]
+        given = [name for name in sources if name in scales or name in getattr(visits, "columns", ())]
         panel = _settle_ties(Panel.of(visits, optional=[*facts, *given]), given, facts)
         require_an_item(visits, sources)
         ledd, age = panel.matrix(["ledd", "age"]).T
         repeats = pl.DataFrame({"person": panel.person, "years": panel.years, "ledd": ledd})
         first = repeats.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
         faults = {"ledd is negative": ledd < 0, f"age is not between 0 and {OLDEST}": (age <= 0) | (age > OLDEST)}
-        return cls(panel, Exams.of(panel.table, items), ledd, np.flatnonzero((ledd > 0) & first), faults)
+        return cls(panel, Exams.of(panel.table, scales), ledd, np.flatnonzero((ledd > 0) & first), faults)
 
     def row_at(self, person: Ints, years: Floats) -> Ints:
         """Each person's last row at or before a time."""
@@ -83,6 +84,10 @@ class History:
         first = np.searchsorted(keys, self.person_of(last) + 1j * (np.nan_to_num(start) - SAME_TIME))
         end = np.searchsorted(self.dose_rows, last, side="right")
         return np.column_stack([np.where(np.isnan(start), end, np.minimum(first, end)), end])
+
+    def dosed_early(self, last: Ints, start: Floats) -> Bools:
+        """Whether a dose precedes the start of treatment by more than dates in whole months can explain."""
+        return self.first_known(np.where(self.ledd > 0, self.panel.years, np.nan), last) < start - 1 / 12 - SAME_TIME
 
     def column(self, name: str) -> Floats:
         return self.panel.matrix([name])[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from nigra.errors import InputError
+from nigra.errors import InputError, suggestion
 from nigra.models.base import Model
 from nigra.models.frames import Floats, Frame, as_kind, columns_of, kind_of
 from nigra.models.irt import published
@@ -16,11 +16,11 @@ from nigra.models.irt.checks import check_months, check_names, check_whole, one_
 from nigra.models.irt.dose_curve import LOADINGS, PAPER_MODELS
 from nigra.models.irt.dose_fit import fit_doses
 from nigra.models.irt.estimates import summary_table
-from nigra.models.irt.exams import BODY_PARTS, NONTREMOR_ITEMS, SCALES, TREMOR_ITEMS
+from nigra.models.irt.exams import BODY_PARTS, NONTREMOR_ITEMS, SCALES, TREMOR_ITEMS, source_columns
 from nigra.models.irt.graded_response import GradedResponse, Thresholds
 from nigra.models.irt.history import START, History
 from nigra.models.irt.population import DoseModel
-from nigra.models.irt.scoring import Scorer
+from nigra.models.irt.scoring import Scorer, in_batches
 from nigra.models.irt.search import Step, search_covariates
 from nigra.models.irt.simulation import simulate
 from nigra.models.irt.training import FEWEST_COURSES, Cohort
@@ -76,18 +76,13 @@ class IRTLED(Model):
         """Fit the severities to each person's last untreated exam, then the dose model to their doses."""
         self._check_settings()
         items = [*self.tremor_items, *self.nontremor_items]
-        history = History.of(visits, items, self.covariates)
+        history = History.of(visits, {name: SCALES.get(name) for name in items}, self.covariates)
         summed = {name for name, parts in BODY_PARTS.items() if set(parts) <= set(visits.columns)}
-        columns_of(visits[:0], [*(name for name in items if name not in summed), *self.covariates])
+        columns_of(visits.head(0), [*(name for name in items if name not in summed), *self.covariates])  # all there
         cohort = Cohort.of(history, list(self.covariates))
         ratings = cohort.ratings()
-        dimensions = {
-            name: GradedResponse(list(names), self.thresholds, {n: SCALES[n] for n in names if n in SCALES}).fit(
-                ratings
-            )
-            for name, names in self._items.items()
-        }
-        vars(self).pop("converged_", None)  # a refit that fails must not leave half of each model
+        dimensions = {name: GradedResponse(names, self.thresholds).fit(ratings) for name, names in self._items.items()}
+        self.__dict__.pop("converged_", None)  # a refit that fails must not leave half of each model
         self.dimensions_, self.frame_kind_ = dimensions, kind_of(visits)
         self.metrics_ = {"people": float(ratings.height)}
         for name, model in dimensions.items():
@@ -107,7 +102,7 @@ class IRTLED(Model):
         The dose rests on the untreated exam and on the person's doses up to and including that visit; with
         `hindsight`, on all of them. Where there is none, `ledd_reason` says why.
         """
-        return self._scorer(visits).predict(hindsight)
+        return in_batches(visits, lambda batch: self._scorer(batch).predict(hindsight))
 
     def forecast(self, visits: Frame, at: Frame) -> Frame:
         """The `median`, `lower` and `upper` of a new dose for each row of `at`, from the visits up to that time.
@@ -123,7 +118,12 @@ class IRTLED(Model):
 
         `typical` is the paper's curve at the most probable severities; the rest is as in `forecast`.
         """
-        times = check_months(months)
+        times, known = (
+            check_months(months),
+            [*source_columns([*self.tremor_items, *self.nontremor_items]), *self.covariates],
+        )
+        if strange := [name for name in exam if name not in known]:
+            raise InputError(f"The model has no item {strange[0]!r}{suggestion(strange[0], known)}; leave it out.")
         facts = {"participant_id": 0, "years": 0.0, "age": age, START: 0.0}
         visit = pl.DataFrame([{**exam, **facts}])
         at = pl.DataFrame({"years": times / 12}).with_columns(participant_id=0)
@@ -183,12 +183,12 @@ class IRTLED(Model):
         lists = {f"{name}_items": items for name, items in self._items.items()} | {"covariates": self.covariates}
         for setting, names in lists.items():
             check_names(setting, names)
-        named = [name for names in lists.values() for name in names]
-        if len({*named, *KEYS, "age", "ledd", START, *LOADINGS}) < len(named) + len(KEYS) + 3 + len(LOADINGS):
+        roles = [*KEYS, "age", "ledd", START, *LOADINGS, *(name for names in lists.values() for name in names)]
+        if len(set(roles)) < len(roles):
             raise InputError("A column has two roles in the model; name each item and covariate once, and no other.")
         if self.dose_model not in (*PAPER_MODELS, "search"):
             raise InputError("dose_model must be 1, 2, 3 or 'search'.")
-        if self.covariates and self.dose_model != "search":
+        if len(self.covariates) and self.dose_model != "search":
             raise InputError("Only the search uses covariates; set dose_model='search', or leave them out.")
 
     def _fit_doses(self, cohort: Cohort) -> tuple[bool, str]:
@@ -207,10 +207,10 @@ class IRTLED(Model):
                 fit = fit_doses(PAPER_MODELS[self.dose_model], courses)
         self.dose_ = DoseModel.of(fit, references)
         self.metrics_ |= fit.metrics()
-        return fit.peak.fault is None, fit.verdict()
+        return fit.fault is None, fit.verdict()
 
     def _scorer(self, visits: Frame) -> Scorer:
         self.require_fitted()
-        items = [name for model in self.dimensions_.values() for name in model.names]
-        history = History.of(visits, items, list(self.dose_.references) if self.dose_ else [])
+        limits = {name: scale for model in self.dimensions_.values() for name, scale in model.limits.items()}
+        history = History.of(visits, limits, list(self.dose_.references) if self.dose_ else [])
         return Scorer(self.dimensions_, self.dose_, self.ranges_, history)

@@ -46,7 +46,7 @@ CONVERGENCE = "These are the published estimates; nothing was fitted."
 
 
 def graded_response(names: tuple[str, ...]) -> GradedResponse:
-    model = GradedResponse(list(names), "equal_steps", {name: SCALES[name] for name in names})
+    model = GradedResponse(list(names), "equal_steps")
     model.items_, model.estimates_ = [], []
     for name in names:
         (slope, _), (threshold, _), (step, _) = ITEMS[name]

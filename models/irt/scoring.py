@@ -1,9 +1,11 @@
 """Severities and dose forecasts for visits, each from what was known at its time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from nigra.models.frames import Bools, Floats, Frame, Ints, like
@@ -17,7 +19,7 @@ from nigra.models.panel import KEYS, Panel
 
 ON_TREATMENT = "the exam is on treatment"
 LOW_CEILING = "the model's ceiling is below its starting dose at this age"
-CHUNK = 50_000  # questions whose priors are held at once
+BATCH = 100_000  # visits
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A fitted model's parts, and the visits to score with them."""
+
     dimensions: dict[str, GradedResponse]
     dose: DoseModel | None
     ranges: dict[str, tuple[float, float]]
@@ -70,8 +74,9 @@ class Scorer:
         exam = history.untreated_exam(last, start)
         faults = {"the person has no visit up to this time": last < 0} | self._exam_faults(last)
         sound = ~np.logical_or.reduce(list(faults.values()))
-        result = Panel(times.table, times.table, times.order, times.person, times.years).scores(
+        result = replace(times, given=times.table).scores(
             dict(zip(("median", "lower", "upper"), outlook.quantiles.T, strict=True)),
+            # With no untreated exam, the outlook has a better reason than the lack of measures.
             measures={name: rated | (exam < 0) for name, rated in history.exams.measures(exam).items()},
             reasons=faults | {text: mask & sound for text, mask in outlook.reasons.items()},
             flags=self._exam_flags(exam, self._severities_at(exam)) | outlook.flags,
@@ -118,26 +123,35 @@ class Scorer:
         checks = {text: history.ever(rows, last) for text, rows in history.faults.items()}
         checks[f"the age at the start of treatment is not between 0 and {OLDEST}"] = (age <= 0) | (age > OLDEST)
         checks |= {"the start of treatment is unknown": np.isnan(start), "there is no untreated exam": exam < 0}
+        checks["a dose is recorded before the start of treatment"] = history.dosed_early(last, start)
         checks["treatment has not started"] = years < start - SAME_TIME
         checks |= {f"the untreated exam rates no {name} item": np.isnan(s.mean) for name, s in at_exam.items()}
         checks |= {f"{name} is unknown": np.isnan(facts[name]) for name in ("age", *dose.references)}
         askable = ~np.logical_or.reduce([*checks.values(), *self._exam_faults(last).values()])
 
-        spans, low_ceiling = history.dose_spans(last, start), np.zeros(len(last), dtype=bool)
-        doses = history.panel.years[history.dose_rows], history.ledd[history.dose_rows]
-        for first in range(0, len(last), CHUNK):
-            part = slice(first, first + CHUNK)
-            priors = dose.curve.priors(covariates.at(part).or_typical())
-            low_ceiling[part] = ~(priors[:, quadrature.CEILING] >= np.exp(priors[:, quadrature.MEAN_START]))
-            if len(usable := np.flatnonzero(askable[part] & np.isfinite(priors).all(axis=1))):
-                rows = first + usable
-                quantiles[rows] = dose_quantiles(*doses, spans[rows], priors[usable], start[rows], months[rows].clip(0))
+        priors = dose.curve.priors(covariates.or_typical())
+        if len(rows := np.flatnonzero(askable & np.isfinite(priors).all(axis=1))):
+            doses = history.panel.years[history.dose_rows], history.ledd[history.dose_rows]
+            spans = history.dose_spans(last[rows], start[rows])
+            quantiles[rows] = dose_quantiles(*doses, spans, priors[rows], start[rows], months[rows].clip(0))
         checks["the person is too far from the training population for a dose"] = np.isnan(quantiles).any(axis=1)
 
         given = ~np.isnan(quantiles[:, 0])
-        flags[LOW_CEILING] = low_ceiling
+        flags[LOW_CEILING] = np.nan_to_num(priors[:, quadrature.CEILING]) < np.exp(priors[:, quadrature.MEAN_START])
         flags["the time on treatment is past the training follow-up"] = given & (months > dose.follow_up_months + 1e-3)
         reasons, explained = {}, np.zeros(len(last), dtype=bool)
         for text, mask in checks.items():
             reasons[text], explained = mask & ~explained, explained | mask
         return Outlook(quantiles, reasons, flags)
+
+
+def in_batches(visits: Frame, score: Callable[[Frame], Frame]) -> Frame:
+    """`score` of whole people at a time, which bounds the memory, with the rows in the given order."""
+    keys = Panel.of(visits)
+    if len(keys) <= BATCH:
+        return score(visits)
+    cuts = np.unique(keys.starts[keys.person[BATCH::BATCH]])
+    batches, back = np.split(keys.order, cuts[cuts > 0]), np.argsort(keys.order)
+    if isinstance(visits, pl.DataFrame):
+        return pl.concat([score(visits[rows]) for rows in batches])[back]
+    return pd.concat([score(visits.iloc[rows]) for rows in batches]).iloc[back]

@@ -42,7 +42,7 @@ def search_covariates(courses: Courses, covariates: Sequence[str]) -> tuple[Dose
             else:
                 moves = {old: [effect for effect in effects if effect != old] for old in effects}
             trials = {effect: fit_doses(model, courses, fit) for effect, model in moves.items()}
-            sound = {effect: trial for effect, trial in trials.items() if not trial.peak.fault}
+            sound = {effect: trial for effect, trial in trials.items() if not trial.fault}
             if not sound:
                 break
             effect, best = min(sound.items(), key=lambda pair: pair[1].objective)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtr
 
 from nigra.models.frames import Floats, Ints
+from nigra.models.irt.compiled import kernel
 from nigra.models.irt.items import MISSING, Item, categories
 
 GRID = np.linspace(-10, 10, 501)
@@ -53,7 +53,7 @@ class Severity:
         }
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _summarise(table: Floats, rows: Ints, grid: Floats, result: Floats) -> None:
     size, step = len(grid), grid[1] - grid[0]
     density = np.empty(size)

@@ -8,6 +8,7 @@ import polars as pl
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.frames import Floats, Ints
+from nigra.models.irt.checks import refuse_faults
 from nigra.models.irt.dose_likelihood import Courses
 from nigra.models.irt.graded_response import FEWEST_PEOPLE, GradedResponse
 from nigra.models.irt.history import SAME_TIME, START, History, pick
@@ -29,9 +30,7 @@ class Cohort:
 
     @classmethod
     def of(cls, history: History, covariates: list[str]) -> Self:
-        for fault, rows in (history.exams.faults | history.faults).items():
-            if rows.any():
-                raise InputError(f"In {rows.sum()} rows {fault}; correct them or leave them missing.")
+        refuse_faults(history.exams.faults | history.faults)
         last = history.panel.starts[1:] - 1
         start = history.start(last)
         if (np.abs(history.column(START) - start[history.panel.person]) > SAME_TIME).any():
@@ -65,7 +64,7 @@ class Cohort:
         first, end = history.dose_spans(self.last, self.start).T
         years = history.panel.years[history.dose_rows]
         needed = np.column_stack([*self.facts.values(), *(severity.mean for severity in at_exam.values())])
-        used = (end > first) & ~np.isnan(needed).any(axis=1)
+        used = (end > first) & ~np.isnan(needed).any(axis=1) & ~history.dosed_early(self.last, self.start)
         if (used & (pick(years, end - 1) > pick(years, first))).sum() < FEWEST_COURSES:
             return None
         references = {name: float(np.median(values[used])) for name, values in self.facts.items() if name != "age"}
