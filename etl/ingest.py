@@ -6,30 +6,30 @@ from pathlib import Path
 from nigra.errors import InputError
 from nigra.etl.harmonise import harmonise
 from nigra.etl.publish import publish
-from nigra.etl.read.extract import Extract, NothingRecognisedError, read_extract, split_by_source
+from nigra.etl.read.extract import Extract, NothingRecognisedError, read_built_in, read_extract, split_by_source
 from nigra.etl.read.files import RawFile, find_files
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
-from nigra.schemas.sources.ppmi import PPMI
+from nigra.schemas.mapping_file import parse_mapping
 from nigra.workspace import Workspace
 
 
 def load_mapping(path: Path | None) -> Mapping | None:
-    return Mapping.parse(path.read_bytes(), path.name) if path else None
+    return parse_mapping(path.read_bytes(), path.name) if path else None
 
 
 def read_sources(
     files: Sequence[RawFile], mapping: Mapping | None, name: str | None = None, known: Sequence[Mapping] = ()
 ) -> list[Extract]:
-    """Read `files` by `mapping`, else by the `mapping.toml` above them, else as PPMI, else by one of `known`."""
+    """Read `files` by `mapping`, else by the `mapping.toml` above them, else by a built-in layout or one of `known`."""
     extracts, refusals = [], []
     for own, members in [(mapping, files)] if mapping else split_by_source(files):
         if own:
             extracts.append(read_extract(members, own))
             continue
         try:
-            extracts.append(read_extract(members, PPMI))
+            extracts += read_built_in(members)
         except NothingRecognisedError as refusal:
             extracts += _by_known_mapping(members, known)
             refusals.append(refusal)

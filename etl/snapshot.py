@@ -68,7 +68,7 @@ class Snapshot:
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
         with self.open() as connection:
-            return connection.sql(sql, params=parameters).pl()
+            return pl.DataFrame(connection.sql(sql, params=parameters))
 
     def ask(self, sql: str) -> pl.DataFrame:
         """The result of a user's query, which must only read."""
@@ -85,8 +85,7 @@ class Snapshot:
                     for at, kind in enumerate(result.types, 1)
                 )
                 names = (name.replace('"', '""') for name in result.columns)
-                return result.project(
-                    ", ".join(f'{column} AS "{name}"' for column, name in zip(columns, names, strict=True))
-                ).pl()
+                named = (f'{column} AS "{name}"' for column, name in zip(columns, names, strict=True))
+                return pl.DataFrame(result.project(", ".join(named)))
             except duckdb.Error as error:
                 raise InputError(f"The query failed: {' '.join(str(error).split('LINE ')[0].split())}") from None

@@ -3,11 +3,10 @@
 # Usage: pbcseq.sh path/to/pbcseq.csv
 set -euo pipefail
 mapping=$(dirname "$0")/pbcseq.toml
-cp "$1" pbcseq.csv
 
-nigra ingest pbcseq.csv --mapping "$mapping"
+nigra ingest "$1" --mapping "$mapping"
 nigra train ltjmm
-nigra sql "FROM 'pbcseq.csv' WHERE 'pbc:' || id IN (SELECT participant_id FROM holdout WHERE held_out)" > held-out.csv
+nigra sql "FROM '${1//\'/\'\'}' WHERE 'pbc:' || id IN (SELECT participant_id FROM holdout WHERE held_out)" > held-out.csv
 nigra score held-out.csv --mapping "$mapping" --model ltjmm --out pbc-scores.csv
 
 # Harrell's concordance from the first visit alone: of the pairs in which one person is known to have died first,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 
-from prefect import Task, task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from nigra import synth
@@ -35,7 +35,7 @@ def step[**P, R](function: Callable[P, R]) -> Task[P, R]:
             safe = type(error)(str(error)) if isinstance(error, NigraError) else NigraError(internal_fault(error))
         raise safe
 
-    return task(guarded, cache_policy=NO_CACHE, persist_result=False)
+    return Task(guarded, cache_policy=NO_CACHE, persist_result=False)
 
 
 @step

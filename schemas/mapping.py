@@ -1,13 +1,12 @@
 """How a source's files map onto the warehouse. A user's mapping file and a built-in layout are the same thing."""
 
 import re
-import tomllib
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
-from nigra.errors import InputError, explain, suggestion
+from nigra.errors import InputError, suggestion
 from nigra.schemas.concept import Concept, OwnConcept, Strict
 from nigra.schemas.instruments import CONCEPTS
 from nigra.schemas.vocabulary import CODED_ROLES, RESERVED_NAMES, MedState
@@ -135,6 +134,7 @@ class Mapping(Strict):
 
     format: Literal[1] = 1
     source: Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
+    layout: Literal["flat", "redcap", "omop", "fhir"] = "flat"
     time_unit: Literal["date", "days", "weeks", "months", "years"] = "date"  # numbers count from baseline
     month_only: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -148,14 +148,6 @@ class Mapping(Strict):
     schedule: Schedule | None = None
     concepts: dict[str, OwnConcept] = {}
     tables: tuple[Table, ...] = Field(min_length=1)
-
-    @classmethod
-    def parse(cls, content: bytes, name: str) -> Self:
-        """Read the mapping file called `name`."""
-        try:
-            return cls.model_validate(tomllib.loads(content.decode("utf-8-sig")))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError, ValidationError) as error:
-            raise InputError(f"The mapping {name} cannot be used: {explain(error)}.") from None
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -28,5 +28,5 @@ RESERVED_NAMES = frozenset(
     exam_left_out
     label ledd ledd_complete ledd_known line med_state participant_id precedence preference sex source source_id time
     treatment_start treatment_start_years visit visit_id years
-    """.split()  # noqa: SIM905
+    """.split()
 )

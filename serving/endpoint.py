@@ -18,7 +18,7 @@ import nigra
 from nigra.errors import InputError, NigraError, explain, internal_fault
 from nigra.etl.output import as_csv
 from nigra.etl.read.files import find_files
-from nigra.schemas.mapping import Mapping
+from nigra.schemas.mapping_file import parse_mapping
 from nigra.serving.registry import Registry
 from nigra.serving.scoring import score
 from nigra.workspace import Workspace
@@ -86,7 +86,7 @@ def create_app(workspace: Workspace, allowed_hosts: Sequence[str] = ()) -> FastA
         output: Literal["json", "csv"] = "json",
     ) -> Response:
         """Score raw visits exactly as `nigra score` does."""
-        parsed = Mapping.parse(mapping.file.read(), "that was sent") if mapping else None
+        parsed = parse_mapping(mapping.file.read(), "that was sent") if mapping else None
         with TemporaryDirectory(dir=workspace.folder("scratch")) as folder:
             for upload in files:
                 _keep(upload, Path(folder))

@@ -19,9 +19,9 @@ import polars as pl
 import nigra
 from nigra.errors import InputError
 from nigra.models.base import Model
-from nigra.serving import recipes
 from nigra.serving.bundle import Bundle, Card
 from nigra.serving.families import FAMILIES, PUBLISHED
+from nigra.serving.recipes.irt_led import published
 from nigra.workspace import Workspace, stay_offline
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Registry:
             elif location and experiment.artifact_location != location:
                 _relocate(self.workspace.folder("mlflow") / "mlflow.db", experiment.artifact_location, location)
             if PUBLISHED not in _champions(client):
-                recipe = recipes.published()
+                recipe = published()
                 card = Card(family="irt-led", selection=recipe.selection, scored_cohorts=recipe.scored_cohorts)
                 self._log(client, PUBLISHED, Bundle(card, recipe.model), {})
         return client
@@ -158,7 +158,7 @@ class Registry:
 def _champions(client: "MlflowClient") -> dict[str, Version]:
     numbers = {model.name: model.aliases.get(CHAMPION) for model in client.search_registered_models()}
     return {
-        name: Version(name, int(number), client.get_model_version(name, number).run_id)
+        name: Version(name, int(number), client.get_model_version(name, number).run_id or "")
         for name in (*FAMILIES, PUBLISHED)
         if (number := numbers.get(name))
     }

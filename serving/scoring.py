@@ -62,7 +62,7 @@ def score(
     scheme = _scheme(bundles.values(), registry.workspace.settings.ledd_scheme)
     sources = [_with_history(extract, scheme, snapshot, known) for extract in extracts]
 
-    is_synthetic = any(each.synthetic for each in (*sources, *(bundle.card for bundle in bundles.values())))
+    is_synthetic = any([source.synthetic for source in sources] + [each.card.synthetic for each in bundles.values()])
     table = pl.concat(_new_visits(source) for source in sources).with_columns(synthetic=is_synthetic)
     if table.is_empty():
         raise InputError("The files hold no visits; give the tables of what was measured too.")

@@ -16,7 +16,8 @@ from nigra.etl.snapshot import Snapshot
 from nigra.schemas.mapping import Mapping
 from nigra.serving.bundle import Bundle, Card
 from nigra.serving.families import TITLES, Family
-from nigra.serving.recipes import COVARIATES, RECIPES, Inventory, Recipe, preference
+from nigra.serving.recipes import RECIPES, preference
+from nigra.serving.recipes.parts import COVARIATES, Inventory, Recipe
 from nigra.serving.registry import Registry, Version
 from nigra.workspace import Workspace
 
@@ -78,7 +79,8 @@ def _inventory(snapshot: Snapshot, mapping: Mapping) -> Inventory:
         connection.register("wanted", training_ids(snapshot, mapping.source).to_frame())
 
         def theirs(table: str, columns: str, rest: str = "") -> pl.DataFrame:
-            return connection.sql(f"SELECT {columns} FROM {table} SEMI JOIN wanted USING (participant_id) {rest}").pl()
+            query = f"SELECT {columns} FROM {table} SEMI JOIN wanted USING (participant_id) {rest}"
+            return pl.DataFrame(connection.sql(query))
 
         people = theirs("participants", "cohort, baseline_age, sex AS female, treatment_start_years")
         varying = (
@@ -147,6 +149,7 @@ def _fit(snapshot: Snapshot, family: Family, recipe: Recipe, mapping: Mapping) -
         notes=tuple(notes),
     )
     metrics = {"fit_seconds": perf_counter() - began, "selected_people": num_people, "selected_visits": visits.height}
+    metrics |= recipe.judge(model, visits) if recipe.judge else {}
     return Fitted(Bundle(card, model), metrics | {"exams_left_out": visits["exam_left_out"].count()})
 
 

@@ -1,7 +1,12 @@
 import os
+import re
 import runpy
+import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -21,3 +26,41 @@ def reference():
 def workloads(reference):
     """Cohort generators with a known truth that share no code with Nigra, by name."""
     return runpy.run_path(str(reference / "workloads.py"))
+
+
+@pytest.fixture(scope="session")
+def environment():
+    """The environment of a user who has this Nigra on their PATH and has set nothing."""
+    plain = {key: value for key, value in os.environ.items() if not key.startswith(("NIGRA_", "MLFLOW_", "PREFECT_"))}
+    return plain | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.fixture(scope="session")
+def run(environment):
+    """Run a command in a folder, and check its exit code."""
+
+    def run(folder, *words, code=0):
+        done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
+        assert done.returncode == code, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def serving(environment):
+    """A real `nigra serve` on a free port of loopback, as a client that sends the token."""
+
+    @contextmanager
+    def serving(workspace):
+        command = ["nigra", "serve", "--port", "0", "--workspace", workspace]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+                headers = {"Authorization": f"Bearer {(workspace / 'token').read_text()}"}
+                with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as client:
+                    yield client
+            finally:
+                server.terminate()
+
+    return serving

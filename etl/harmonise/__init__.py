@@ -8,10 +8,11 @@ from nigra.etl.harmonise.history import WAREHOUSE, as_rows
 from nigra.etl.harmonise.measures import observations
 from nigra.etl.harmonise.people import people
 from nigra.etl.harmonise.treatment import doses, milestones, with_assumed_state, with_states
-from nigra.etl.harmonise.visits import align, label_rows
+from nigra.etl.harmonise.visits import align, label_rows, years_since_baseline
 from nigra.etl.ledd.log import read_prescriptions
 from nigra.etl.read.extract import Extract
 from nigra.etl.tables import Cohort, Harmonised
+from nigra.schemas.mapping import Mapping
 from nigra.schemas.tables import TABLES
 
 
@@ -39,7 +40,7 @@ def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> H
         participants=_validated(participants, "participants"),
         visits=_validated(visits, "visits"),
         observations=_validated(observed, "observations"),
-        medications=_validated(_on_years(medications, participants, mapping.ticks_per_year), "medications"),
+        medications=_validated(_on_years(medications, participants, mapping), "medications"),
         findings=_validated(found, "findings"),
         files=_validated(_account(extract, found), "files"),
         synthetic=extract.synthetic,
@@ -55,10 +56,10 @@ def _with_ids(parts: list[pl.DataFrame], visits: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([pl.DataFrame(schema=schema), *named])
 
 
-def _on_years(medications: pl.DataFrame, participants: pl.DataFrame, ticks_per_year: float) -> pl.DataFrame:
+def _on_years(medications: pl.DataFrame, participants: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
     owners = participants.select("source_id", "participant_id", "baseline_time")
     years = {
-        f"{end}_years": pl.when(pl.col(end).is_finite()).then((pl.col(end) - pl.col("baseline_time")) / ticks_per_year)
+        f"{end}_years": pl.when(pl.col(end).is_finite()).then(years_since_baseline(pl.col(end), mapping))
         for end in ("start", "stop")
     }
     return medications.join(owners, "source_id").with_columns(**years).sort("source_id", "start", "file", "line")

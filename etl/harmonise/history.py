@@ -16,7 +16,7 @@ def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
     ids = history.participants.select("participant_id", "source_id")
 
     def on_clock(years: str) -> pl.Expr:
-        return pl.col("baseline_time") + pl.col(years) * mapping.ticks_per_year
+        return (pl.col("baseline_time") + pl.col(years) * mapping.ticks_per_year).round(8)
 
     people = history.participants.select(
         *("source_id", "cohort", "enrolled", "sex", "baseline_age", "education_years"),

@@ -8,6 +8,7 @@ import polars as pl
 
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import Precedence, gather, settled, winners
+from nigra.etl.harmonise.visits import years_since_baseline
 from nigra.etl.ledd.log import is_dose_bearing, ledd_at
 from nigra.schemas.mapping import Mapping
 
@@ -119,11 +120,7 @@ def milestones(
         logged_start=pl.when(~was_treated & first_start.first().is_finite()).then(first_start.first()),
         first_dbs_years=pl.col("years").filter(pl.col("visit").is_in(with_dbs)).min(),
     )
-
-    def years(time: pl.Expr) -> pl.Expr:
-        return (time - pl.col("baseline_time")) / mapping.ticks_per_year
-
     return people.join(seen, "source_id", how="left", maintain_order="left").with_columns(
-        treatment_start_years=years(pl.coalesce("treatment_start", "logged_start")),
-        dbs_years=pl.min_horizontal(years(pl.col("dbs")), "first_dbs_years"),
+        treatment_start_years=years_since_baseline(pl.coalesce("treatment_start", "logged_start"), mapping),
+        dbs_years=pl.min_horizontal(years_since_baseline(pl.col("dbs"), mapping), "first_dbs_years"),
     )

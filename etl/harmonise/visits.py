@@ -19,6 +19,11 @@ OFF_SCHEDULE = Finding("doubtful", "off_schedule", "its visit is dated over a ye
 _ONE_VISIT = Schedule(months={"BL": 0})
 
 
+def years_since_baseline(time: pl.Expr, mapping: Mapping) -> pl.Expr:
+    """Rounded, so that one moment always gives one number: the last bit of a quotient depends on the code path."""
+    return ((time - pl.col("baseline_time")) / mapping.ticks_per_year).round(12)
+
+
 def schedule_of(mapping: Mapping) -> Schedule | None:
     """A source with no times at all has one visit a person."""
     return mapping.schedule or (None if any(table.time for table in mapping.tables) else _ONE_VISIT)
@@ -108,7 +113,7 @@ def _on_years(visits: pl.DataFrame, frames: list[pl.DataFrame], mapping: Mapping
     else:
         baseline = pl.col("baseline").fill_null(0)
     visits = visits.with_columns(baseline_time=baseline, is_dated=time.is_not_null())
-    visits = visits.with_columns(years=pl.coalesce((time - pl.col("baseline_time")) / ticks, due))
+    visits = visits.with_columns(years=pl.coalesce(years_since_baseline(time, mapping), due.round(12)))
     if any(table.time for table in mapping.tables):
         findings.add(UNDATED, visits.filter(time.is_null() & due.is_not_null()))
     findings.add(OFF_SCHEDULE, visits.filter((pl.col("years") - due).abs() > 1))

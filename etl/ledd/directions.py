@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from math import isclose, prod
 
 from nigra.etl.ledd.products import Product, UnclearError, with_strength
-from nigra.etl.ledd.tokens import Token
+from nigra.etl.ledd.tokens import Kind, Token
 
 _QUANTITIES = ("amount", "count", "ml", "number")
+_KIND_OF_UNIT: dict[str, Kind] = {"ml": "ml", "mg": "amount", "units": "count"}
 _MOST_UNITS = 6  # in one dose; a larger bare number is not a count
 
 
@@ -29,8 +30,7 @@ def daily_mg(product: Product, directions: Sequence[Token]) -> float:
             raise UnclearError("it gives a daily total beside other directions")
         return totals[0]
     whole_days = [token for token in directions if token.kind == "whole_day"]
-    kinds = {"ml": "ml", "mg": "amount", "units": "count"}
-    total = sum(_mg(product, Token(kinds[token.detail], token.values, "24h")) for token in whole_days)  # type: ignore[arg-type]
+    total = sum(_mg(product, Token(_KIND_OF_UNIT[token.detail], token.values)) for token in whole_days)
     rest = [token for token in directions if token.kind != "whole_day"]
     if whole_days and all(token.kind == "daily" for token in rest):
         return total

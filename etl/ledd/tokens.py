@@ -146,7 +146,7 @@ _PATTERNS: list[tuple[str, Callable[[re.Match[str]], Token]]] = [
         lambda match: Token("days", (len(re.findall(_WEEKDAYS, match[0])) / 7,)),
     ),
     (rf"\b(?:q ?d(?:ay)?\b|od\b)|(?<![a-z]){_A_DAY}", lambda _: Token("daily")),
-    *((rf"\b(?:{words})\b", lambda _, slot=slot: Token("slot", detail=slot)) for slot, words in _SLOTS.items()),  # type: ignore[misc]
+    *((rf"\b(?:{words})\b", lambda _, slot=slot: Token("slot", detail=slot)) for slot, words in _SLOTS.items()),
 ]
 _SCANNER = [(re.compile(pattern), build) for pattern, build in _PATTERNS]
 _WORD_OR_MARK = re.compile(r"[a-z]+|.", re.DOTALL)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from nigra.errors import InputError
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTHS = "january february march april may june july august september october november december".split()
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _CLOCK = re.compile(r"(,? |t)\d{1,2}:\d\d.*$")
 _EXCEL_EPOCH = date(1899, 12, 30)

@@ -14,6 +14,8 @@ from nigra.etl.read.recognise import Fit, best_fit, download_date
 from nigra.etl.read.rows import RowReader
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
 from nigra.schemas.mapping import Mapping
+from nigra.schemas.mapping_file import parse_mapping
+from nigra.schemas.sources import BUILT_IN
 
 UNKNOWN_FILE = Finding("ignored", "unknown_file", "not a table that this source has, so it was passed over")
 OLDER_COPY = Finding("ignored", "older_copy", "a newer download of this table is here too, and is used")
@@ -38,12 +40,17 @@ class NothingRecognisedError(InputError):
 def split_by_source(files: Sequence[RawFile]) -> list[tuple[Mapping | None, list[RawFile]]]:
     """The files below each `mapping.toml` with that mapping, and all others with none."""
     own = {
-        file.path.parent: Mapping.parse(file.content(), file.name) for file in files if file.path.name == MAPPING_FILE
+        file.path.parent: parse_mapping(file.content(), file.name) for file in files if file.path.name == MAPPING_FILE
     }
     groups: dict[PurePosixPath | None, list[RawFile]] = {}
     for file in files:
         groups.setdefault(next((folder for folder in file.path.parents if folder in own), None), []).append(file)
     return [(None if folder is None else own[folder], members) for folder, members in groups.items()]
+
+
+def read_built_in(files: Sequence[RawFile]) -> list[Extract]:
+    """Each of the built-in sources that `files` hold."""
+    return [read_extract(files, mapping) for mapping in BUILT_IN]
 
 
 def read_extract(files: Iterable[RawFile], mapping: Mapping) -> Extract:

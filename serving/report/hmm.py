@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from nigra.serving.report.parts import Plot, Scored, Table
+from nigra.serving.report.parts import Plot, Table
+from nigra.serving.report.scored import Scored
 
 LEAD = (
     "Finds disease states that can be skipped but never left backward, allowing for what medication does to the "

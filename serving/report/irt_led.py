@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 from matplotlib.axes import Axes
 
-from nigra.serving.report.parts import BLUE, GREY, RED, Plot, Scored, Table
+from nigra.serving.report.parts import BLUE, GREY, RED, Plot, Table
+from nigra.serving.report.scored import Scored
 
 LEAD = (
     "Turns one untreated motor exam into a tremor and a non-tremor severity, and from those and age forecasts the dose "

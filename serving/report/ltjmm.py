@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from nigra.serving.report.parts import COHORT_COLOURS, GREY, Plot, Scored, Table
+from nigra.serving.report.parts import COHORT_COLOURS, GREY, Plot, Table
+from nigra.serving.report.scored import Scored
 
 LEAD = (
     "Places each person on one long timeline of the disease. The time shift is how many years further along they are "

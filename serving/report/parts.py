@@ -11,8 +11,6 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nigra.models.base import Model
-
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 COHORT_COLOURS = {"control": GREEN, "prodromal": ORANGE, "patient": BLUE}
@@ -25,14 +23,6 @@ _STYLE = {
     "legend.frameon": False,
     "text.parse_math": False,  # a user's label is only text
 }
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A model with the visits that it scored: its inputs, its scores and `held_out`."""
-
-    model: Model
-    visits: pl.DataFrame
 
 
 @dataclass(frozen=True)

@@ -39,13 +39,16 @@ def train(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Fit a model, log its run in MLflow and register it; one that converged becomes the champion."""
+    """Fit a model, log its run in MLflow and register it and report on it. If it converged, it is champion."""
     overrides = dict(map(_setting, settings or [])) | ({"source": source} if source else {})
+    from nigra.serving.report import write_report
     from nigra.serving.training import train
 
-    outcomes = train(open_workspace(context, workspace), FAMILIES if model == "all" else [model], overrides)
+    folder = open_workspace(context, workspace)
+    outcomes = train(folder, FAMILIES if model == "all" else [model], overrides)
     for version in outcomes:
         print(version)
+        say(f"The report of {version} is {write_report(folder, version)}")
     if failed := [str(version) for version, converged in outcomes.items() if not converged]:
         raise ConvergenceError(f"{' and '.join(failed)} did not converge, so the champion is unchanged; see above.")
 

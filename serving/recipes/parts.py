@@ -1,0 +1,66 @@
+"""What a recipe is given, and what it returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from nigra.errors import UnsupportedDataError
+from nigra.models.base import Model
+from nigra.schemas.mapping import Mapping
+from nigra.schemas.selection import Selection
+
+COVARIATES = ("baseline_age", "female")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What a source's training people have."""
+
+    mapping: Mapping
+    num_people: int
+    concepts: frozenset[str]  # those that vary
+    covariates: frozenset[str]  # those that vary and that most people have
+    cohorts: frozenset[str]
+    has_doses: bool
+    has_treatment_starts: bool
+
+    def having(self, concepts: Sequence[str]) -> list[str]:
+        return [name for name in concepts if name in self.concepts]
+
+    @property
+    def own_outcomes(self) -> list[str]:
+        return self.having([name for name, concept in self.mapping.concepts.items() if concept.worse])
+
+    @property
+    def directed(self) -> list[str]:
+        """The scales and markers that are known to rise or fall with the disease."""
+        return self.having([name for name, concept in self.mapping.dictionary.items() if concept.worse])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Model
+    selection: Selection
+    scored_cohorts: tuple[str, ...]  # none means that anyone may be scored
+    notes: list[str] = field(default_factory=list)
+    judge: Callable[[Any, pl.DataFrame], dict[str, float]] | None = None  # more metrics, from the fit and its visits
+
+
+def lacking(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
+    absent = [name for name in wanted if name not in taken]
+    return [f"The source lacks {', '.join(absent)}, so the model goes without."] if absent else []
+
+
+def patient_cohorts(has: Inventory, settings: dict[str, Any], default: tuple[str, ...]) -> tuple[str, ...]:
+    if "cohorts" not in settings and "patient" not in has.cohorts:
+        raise UnsupportedDataError(
+            f"Nobody in {has.mapping.source} is recorded as having Parkinson's; give the mapping a cohort."
+        )
+    return tuple(settings.pop("cohorts", default))
+
+
+def selection_of(concepts: Sequence[str], settings: dict[str, Any], state: str, cohorts: Sequence[str]) -> Selection:
+    states = settings.pop("states", ["untreated", state])
+    return Selection.model_validate({"concepts": concepts, "states": states, "cohorts": cohorts})

@@ -1,0 +1,47 @@
+"""A registered model beside the warehouse, which is what a chapter of the report is drawn from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from nigra.etl.load import load_cohort
+from nigra.etl.select import visit_table
+from nigra.etl.snapshot import Snapshot
+from nigra.models.base import Model
+from nigra.schemas.selection import Selection
+from nigra.serving.bundle import Bundle
+
+
+@dataclass(frozen=True)
+class Scored:
+    snapshot: Snapshot
+    bundle: Bundle
+
+    @property
+    def model(self) -> Model:
+        return self.bundle.model
+
+    @cached_property
+    def visits(self) -> pl.DataFrame:
+        """The visits of the training source that the model scores, with its inputs, its scores and `held_out`."""
+        return self.score(self.select(self.bundle.card.selection))
+
+    def select(self, selection: Selection, source: str | None = None) -> pl.DataFrame:
+        """The visit table of the enrolled people of `source`, or of the training source, with `held_out`."""
+        card = self.bundle.card
+        source = source or card.source or ""
+        people = self.snapshot.query(
+            """SELECT participant_id, held_out FROM participants JOIN holdout USING (participant_id)
+            WHERE source = ? AND enrolled IS NOT false""",
+            [source],
+        )
+        cohort = load_cohort(self.snapshot, source, people["participant_id"], selection.concepts)
+        visits = visit_table(cohort, selection).join(people, "participant_id", maintain_order="left")
+        cohorts = card.scored_cohorts or selection.cohorts
+        return visits.filter(pl.col("cohort").is_in(cohorts)) if cohorts else visits
+
+    def score(self, visits: pl.DataFrame) -> pl.DataFrame:
+        """Those of `visits` that can be scored, with their scores."""
+        scores = pl.DataFrame(self.bundle.predict(visits)).drop("participant_id", "years")
+        return visits.hstack(scores).filter(pl.col("reason").is_null())

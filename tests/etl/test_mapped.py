@@ -1,0 +1,118 @@
+"""Users' own tables."""
+
+import pytest
+
+from nigra.errors import InputError
+from nigra.schemas.mapping_file import parse_mapping
+
+CLINIC = """
+source = "clinic"
+[[tables]]
+participant = "id"
+time = "date"
+med_state = "state"
+measures = { updrs_3 = "motor" }
+[[tables]]
+participant = "id"
+drug = "drug"
+start = "from"
+stop = "to"
+"""
+VISITS = "id,date,state,motor\n1,2020-01-10,untreated,20\n1,2020-07-01,,\n1,2021-01-01,ON,15\n"
+
+
+def prescribed(*rows):
+    return "id,drug,from,to\n" + "".join(f"1,{row}\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "ledd"),
+    [
+        (["Sinemet 25/100 tid,2020-01-10,", "aspirin 81 mg daily,2019-01-01,"], [0, 300, 300]),
+        (["Sinemet 25/100 tid,2020-09-01,"], [0, 0, 300]),
+        (["Sinemet 25/100 tid,2020-02-01,2020-05-01"], [0, None, None]),
+        (["Sinemet 25/100 tid,2020-02-01,2020-07-10", "Sinemet 25/100 tid,2020-06-20,"], [0, 300, 300]),
+        (["Sinemet 25/100 tid,2020-02-01,", "Sinemet 25/100 qid,2020-08-01,"], [0, 300, 400]),
+        (["Sinemet 25/100 qam,2020-02-01,", "Sinemet 25/100 qhs,2020-08-01,"], [0, 100, 200]),
+        (["ropinirole 8 mg daily,2020-02-01,", "ropinirole 4 mg daily,2020-02-01,"], [0, 240, 240]),
+        (["ropinirole 2 mg tid,2020-02-01,", "ropinirole 4 mg tid,2020-08-01,"], [0, 120, None]),
+        (["Sinemet 25/100 tid,2020-02-01,", "Sinemet 25/100 prn,2020-02-01,"], [0, 300, 300]),
+    ],
+)
+def test_ledd_from_prescriptions(read, rows, ledd):
+    assert read({"v.csv": VISITS, "p.csv": prescribed(*rows)}, CLINIC).column("ledd") == ledd
+
+
+def test_a_first_prescription_starts_treatment_only_after_an_untreated_exam(read):
+    files = {"v.csv": VISITS + "2,2020-01-10,ON,20\n", "p.csv": prescribed("Azilect 1 mg daily,2020-01-20,")}
+    files["p.csv"] += "2,Azilect 1 mg daily,2020-01-10,\n"
+    people = read(files, CLINIC).people
+    assert [person["treatment_start_years"] for person in people.values()] == [pytest.approx(10 / 365.25), None]
+
+
+@pytest.mark.parametrize(
+    ("setting", "state", "ledd"),
+    [("", "unknown", None), ("assume_state = 'untreated'", "untreated", 0), ("assume_state = 'off'", "off", None)],
+)
+def test_a_clinic_that_records_no_state(read, setting, state, ledd):
+    clinic = read({"v.csv": "id,date,motor\n1,2020-01-10,20\n"}, setting + CLINIC.replace('med_state = "state"', ""))
+    assert (clinic.values("updrs_3"), clinic.column("ledd")) == ({("2020-01-10", state): 20}, [ledd])
+
+
+def test_long_and_wide_tables_agree(read):
+    head = 'source = "s"\ntime_unit = "months"\n[[tables]]\nparticipant = "id"\ntime = "month"\nage = "age"\n'
+    wide = read(
+        {"a.csv": "id,month,age,r,l,mood\n1,6,60.5,1,2,3\n1,18,61.5,2,,4\n"},
+        head + 'measures = { updrs_21_right = "r", updrs_21_left = "l", gds = "mood" }',
+    )
+    long = read(
+        {
+            "a.csv": "id,month,age,test,result\n1,6,60.5,R,1\n1,6,60.5,l,2\n1,6,60.5,mood,3\n"
+            "1,18,61.5,r,2\n1,18,61.5,mood,4\n1,18,61.5,bmi,25\n"
+        },
+        head
+        + 'measure = "test"\nvalue = "result"\nmeasures = { updrs_21_right = "r", updrs_21_left = "l", gds = "mood" }',
+    )
+    assert long.content() == wide.content()
+    assert wide.values("updrs_21") == {("6 months", "unknown"): 3}
+    assert (wide.column("years"), wide.people["1"]["baseline_age"]) == ([0.5, 1.5], 60)
+
+
+def test_labels_with_a_schedule(read):
+    mapping = 'source = "s"\nschedule.months = { Baseline = 0, "Year 1" = 12 }\n'
+    mapping += '[[tables]]\nparticipant = "id"\nlabel = "visit"\nmeasures.gds = "gds"'
+    study = read({"a.csv": "id,visit,gds\n1,year 1,3\n1,Baseline,2\n"}, mapping)
+    assert (study.column("label"), study.column("years")) == (["Baseline", "Year 1"], [0, 1])
+
+
+def test_a_label_that_recurs_does_not_merge_visits(read):
+    mapping = 'source = "s"\n[[tables]]\nparticipant = "id"\nlabel = "kind"\ntime = "date"\nmeasures.gds = "gds"'
+    assert (
+        read({"a.csv": "id,kind,date,gds\n1,review,2020-01-01,3\n1,review,2021-01-01,2\n"}, mapping).column("label")
+        == ["review"] * 2
+    )
+
+
+def test_facts_that_disagree_are_unknown(read):
+    mapping = 'source = "s"\ntime_unit = "years"\n[[tables]]\nparticipant = "id"\n'
+    mapping += 'time = "t"\nsex = "sex"\nmeasures.gds = "gds"'
+    assert read({"a.csv": "id,t,sex,gds\n1,0,F,3\n1,1,M,2\n"}, mapping).people["1"]["sex"] is None
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("updrs_3 =", "updrs3 ="), "did you mean 'updrs_3'"),
+        (("med_state", "state"), r"tables\.1\.state: no such setting"),
+        (('time = "date"', ""), "needs a time"),
+        (('stop = "to"', ""), "needs start and stop"),
+        (('"clinic"', '"a:b"'), "source"),
+        (('"clinic"', '"clinic"\nformat = 2'), "format"),
+        (('"clinic"', '"clinic"\n[concepts.years]'), "is taken"),
+        (('"state"', '{ column = "s", codes = { 1 = "yes" } }'), "must give off, on"),
+        (('"clinic"', '"clinic'), "line 2"),
+    ],
+)
+def test_a_faulty_mapping_says_where(change, message):
+    with pytest.raises(InputError, match=message):
+        parse_mapping(CLINIC.replace(*change).encode(), "m.toml")
