@@ -7,7 +7,7 @@ estimates the same quantities as sampling the effects, with far steadier importa
 from dataclasses import replace
 
 import numpy as np
-from arviz_stats.base import array_stats  # type: ignore[attr-defined]
+from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from nigra.models.frames import Floats
@@ -64,7 +64,7 @@ def _pointwise(cohort: Cohort, draws: Parameters, effects: Effects) -> dict[str,
 
 def _psis(log_density: Floats) -> Floats:
     least = log_density.min(axis=1)  # taken out so that no weight overflows
-    elpd, pareto_k, penalty = array_stats.loo((log_density - least[:, None])[:, None])  # type: ignore[no-untyped-call]
+    elpd, pareto_k, penalty = array_stats.loo((log_density - least[:, None])[:, None])
     return np.array([elpd + least, penalty, pareto_k > MAX_PARETO_K])
 
 

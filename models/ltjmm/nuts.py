@@ -12,7 +12,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-from joblib import cpu_count  # type: ignore[import-untyped]
+from joblib import cpu_count
 from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply

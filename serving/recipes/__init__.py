@@ -1,20 +1,12 @@
 """What each model is trained on by default, given what a source has."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
-import polars as pl
-
-from nigra import models
-from nigra.errors import UnsupportedDataError
-from nigra.models.base import Model
-from nigra.schemas.instruments import markers, mds_updrs, updrs
-from nigra.schemas.mapping import Mapping
-from nigra.schemas.selection import Selection
+from nigra.schemas.instruments import updrs
 from nigra.serving.families import Family
 from nigra.serving.recipes import hmm, irt_led, ltjmm
-from nigra.serving.recipes.parts import COVARIATES, Inventory, Recipe, lacking, patient_cohorts, selection_of
+from nigra.serving.recipes.parts import Inventory, Recipe
 
 RECIPES: dict[Family, Callable[[Inventory, dict[str, Any]], Recipe]] = {
     "ltjmm": ltjmm.recipe,

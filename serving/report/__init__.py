@@ -7,8 +7,8 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import nigra
-from nigra.etl.load import load_cohort
-from nigra.etl.select import visit_table
+from nigra.etl.load import load_cohort as load_cohort
+from nigra.etl.select import visit_table as visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.bundle import Bundle
 from nigra.serving.families import FAMILIES, TITLES
