@@ -7,6 +7,10 @@ partial correlations, all for the standardised cohort. Three choices keep the po
 - Positive values go through a softplus that bends within about a standard error of zero. A logarithm would bend
   every ridge, and put a steep wall above an SD that may be zero.
 - Correlations come from partial correlations, which are independent under the LKJ prior.
+
+The data cannot split the variance of an outcome seen once into noise and random intercept. As a density of
+covariances, the prior on d correlated effects goes as each SD to the power -d, so it would hand most of that variance
+to the noise. A factor exp(-d sigma^2 / 2) in the prior of such an outcome's sigma cancels that pull to first order.
 """
 
 import math
@@ -38,6 +42,7 @@ class Posterior:
         self.ends = np.cumsum(sizes)
         self.size = int(self.ends[-1])
         self.bend = 1 / math.sqrt(cohort.num_people)  # where the softplus turns from exponential to straight
+        self.noise_precision = np.where(effects.sloped, 0.0, len(effects.free) * effects.correlated)
         slopes = np.arange(len(effects.outcome)) >= outcomes
         self.effect_units = self.units.value_sd[effects.outcome] / np.where(slopes, self.units.years, 1)
         # The intercepts sum to zero on the outcomes' own scale, not on the standardised one.
@@ -54,7 +59,7 @@ class Posterior:
     def density(self) -> Density:
         """A function for one thread: a point's log density, up to a constant, and its gradient."""
         sums, ends, bend, basis, work = self.sums, self.ends, self.bend, self.basis, workspace(self.sums)
-        theta, stretch = np.zeros((2, self.size))
+        theta, stretch, noise_precision = np.zeros(self.size), np.zeros(self.size), self.noise_precision
         factor, d_covariance = np.zeros((basis.shape[1],) * 2), np.zeros((len(basis),) * 2)
 
         def evaluate(point: Floats) -> tuple[float, Floats]:
@@ -63,7 +68,7 @@ class Posterior:
             root = basis.dot(factor)
             value = log_likelihood(*sums, work, theta, root.dot(root.T), gradient, d_covariance)
             d_factor = basis.T.dot((d_covariance + d_covariance.T).dot(root))
-            value += _add_prior_and_pull_back(ends, bend, theta, stretch, factor, d_factor, gradient)
+            value += _add_prior_and_pull_back(ends, bend, noise_precision, theta, stretch, factor, d_factor, gradient)
             return (value if math.isfinite(value) else -math.inf), gradient
 
         return evaluate
@@ -113,7 +118,14 @@ def _constrain(point: Floats, ends: Floats, bend: float, theta: Floats, stretch:
 
 @kernel
 def _add_prior_and_pull_back(
-    ends: Floats, bend: float, theta: Floats, stretch: Floats, factor: Floats, d_factor: Floats, gradient: Floats
+    ends: Floats,
+    bend: float,
+    noise_precision: Floats,
+    theta: Floats,
+    stretch: Floats,
+    factor: Floats,
+    d_factor: Floats,
+    gradient: Floats,
 ) -> float:
     """Turn the likelihood's derivatives into the posterior's by the point, and return the log prior and Jacobian."""
     value, free = 0.0, len(factor)
@@ -133,8 +145,9 @@ def _add_prior_and_pull_back(
         is_gamma, is_sd = i < ends[0] and i % width == width - 1, ends[0] <= i < ends[1] or i >= ends[2]
         square = theta[i] * theta[i]
         if is_sd:
-            value -= math.log1p(square / CAUCHY_SCALE**2)
-            gradient[i] -= 2 * theta[i] / (CAUCHY_SCALE**2 + square)
+            precision = noise_precision[i - ends[0]] if i < ends[1] else 0.0
+            value -= math.log1p(square / CAUCHY_SCALE**2) + 0.5 * precision * square
+            gradient[i] -= theta[i] * (2 / (CAUCHY_SCALE**2 + square) + precision)
         else:
             value -= 0.5 * square / NORMAL_VARIANCE
             gradient[i] -= theta[i] / NORMAL_VARIANCE

@@ -47,7 +47,9 @@ def log_prior(visits, model, parameters):
         correlation[np.tril_indices(len(units), -1)] = parameters.correlation
     lkj = np.log(np.linalg.eigvalsh(correlation, "L")).sum()
     cauchy = stats.halfcauchy(scale=2.5).logpdf(np.r_[parameters.sigma / spread, parameters.sd / units]).sum()
-    return stats.norm(scale=10).logpdf(np.concatenate(normals)).sum() + cauchy + lkj
+    once = (parameters.sigma / spread)[np.array(model.outcomes) == "smell"]
+    balance = -len(units) / 2 * once @ once if model.effects == "correlated" else 0
+    return stats.norm(scale=10).logpdf(np.concatenate(normals)).sum() + cauchy + lkj + balance
 
 
 def test_density_is_a_dense_normal_times_the_priors_and_the_jacobian(case, toy):
