@@ -45,6 +45,11 @@ class Cohort:
     def observed(self) -> Bools:
         return ~np.isnan(self.values)
 
+    @property
+    def last_rows(self) -> Ints:
+        """Each person's last row."""
+        return np.cumsum(np.bincount(self.person)) - 1
+
     def sloped(self) -> Bools:
         """Which outcomes are repeated often enough to have a random slope."""
         repeated = []
@@ -64,17 +69,17 @@ class Cohort:
         for start, stop in pairwise([*cuts, len(self.person)]):
             yield slice(start, stop), self.take(slice(start, stop))
 
-    def with_queries(self, person: Ints, years: Floats, design: Floats) -> tuple[Self, Ints]:
-        """With empty visits placed after all of each person's own, and the rows that those are in."""
-        blank = np.full((len(person), self.values.shape[1]), np.nan)
+    def with_queries(self, after: Ints, years: Floats, design: Floats) -> tuple[Self, Ints]:
+        """With empty visits placed `after` some rows, as visits of those people, and the rows that they are in."""
+        blank = np.full((len(after), self.values.shape[1]), np.nan)
         joined = replace(
             self,
-            person=np.concatenate([self.person, person]),
+            person=np.concatenate([self.person, self.person[after]]),
             years=np.concatenate([self.years, years]),
             values=np.concatenate([self.values, blank]),
             design=np.concatenate([self.design, design]),
         )
-        order = np.argsort(joined.person, kind="stable")
+        order = np.argsort(np.concatenate([np.arange(len(self.person)), after]), kind="stable")
         return joined.take(order), np.argsort(order)[len(self.person) :]
 
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import logsumexp
 
 from nigra.models.frames import Floats
 from nigra.models.ltjmm.cohort import Cohort
@@ -18,7 +17,8 @@ from nigra.models.ltjmm.parameters import Effects, Parameters
 
 MAX_DRAWS = 1024
 MAX_PARETO_K = 0.7
-PART = 128  # visits filtered at a time
+EVEN_WEIGHTS = 4.0  # while no weight is this many times the mean, there is no tail to smooth
+PART = 16  # visits filtered at a time
 LEAST_SIGMA = 0.01  # as a share of its mean: nearer zero, rounding swamps a value's variance given the others
 
 
@@ -41,7 +41,7 @@ def criteria(cohort: Cohort, posterior: Parameters, effects: Effects) -> dict[st
 
 def _pointwise(cohort: Cohort, draws: Parameters, effects: Effects) -> dict[str, Floats]:
     """For each criterion, the (3, units) expected log density, penalty and whether the unit is doubtful."""
-    joined, again = cohort.with_queries(cohort.person, cohort.years, cohort.design)
+    joined, again = cohort.with_queries(cohort.last_rows[cohort.person], cohort.years, cohort.design)
     predicted = run_filter(joined, draws, effects, predict=True).predicted
     row, outcome = np.nonzero(cohort.observed)
     values, noise = cohort.values[row, outcome, None], draws.sigma.T[outcome] ** 2
@@ -53,19 +53,32 @@ def _pointwise(cohort: Cohort, draws: Parameters, effects: Effects) -> dict[str,
 
     mean, variance = predicted[:, again[row], outcome]
     error, doubt = values - mean, variance - noise  # of the noise-free value, given all of the person's values
-    fit = logsumexp(_log_normal(error, variance), axis=1) - np.log(noise.shape[1])
+    fit = _log_mean_exp(_log_normal(error, variance))
     expected = _log_normal(error, noise) - 0.5 * doubt / noise
     penalty = expected.var(axis=1) + (doubt * (doubt / 2 + error**2) / noise**2).mean(axis=1)
     inflation = noise / (noise - doubt)
-    loo = _psis(_log_normal(error * inflation, noise * inflation))
-    loo[1] = fit - loo[0]  # as the paper counts them, with the person's effects
-    return {"waic": np.array([fit - penalty, penalty, penalty > 0.4]), "looic": loo, "person_looic": _psis(by_person)}
+    return {
+        "waic": np.array([fit - penalty, penalty, penalty > 0.4]),
+        # Its parameters are counted as in the paper, with the person's effects.
+        "looic": _psis(_log_normal(error * inflation, noise * inflation), fit),
+        "person_looic": _psis(by_person, _log_mean_exp(by_person)),
+    }
 
 
-def _psis(log_density: Floats) -> Floats:
+def _psis(log_density: Floats, fit: Floats) -> Floats:
+    """Leave each unit out by importance sampling. Smoothing costs far more, so only uneven weights get it."""
     least = log_density.min(axis=1)  # taken out so that no weight overflows
-    elpd, pareto_k, penalty = array_stats.loo((log_density - least[:, None])[:, None])
-    return np.array([elpd + least, penalty, pareto_k > MAX_PARETO_K])
+    elpd, pareto_k = -_log_mean_exp(-log_density), np.zeros(len(least))
+    if (uneven := elpd - least > np.log(EVEN_WEIGHTS)).any():
+        smoothed, pareto_k[uneven], _ = array_stats.loo((log_density[uneven] - least[uneven, None])[:, None])
+        elpd[uneven] = smoothed + least[uneven]
+    return np.array([elpd, fit - elpd, pareto_k > MAX_PARETO_K])
+
+
+def _log_mean_exp(logs: Floats) -> Floats:
+    """Along the rows; SciPy's `logsumexp` takes several times as long."""
+    top = logs.max(axis=1)
+    return np.asarray(top + np.log(np.exp(logs - top[:, None]).mean(axis=1)))
 
 
 def _log_normal(error: Floats, variance: Floats) -> Floats:

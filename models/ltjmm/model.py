@@ -149,7 +149,7 @@ class LTJMM(Model):
     def forecast(self, visits: Frame, at: Frame) -> Frame:
         """`median`, `lower` and `upper` (95%) of a new observation, for each row of `at` and each `outcome`.
 
-        All of a person's `visits` count. Where `at` gives no covariate, the person's last known value holds.
+        Each rests on the person's visits up to that time. Where `at` gives no covariate, the last known one holds.
         """
         self.require_fitted()
         return scoring.forecast(self.population_, visits, at)

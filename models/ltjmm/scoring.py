@@ -34,20 +34,20 @@ def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
 
 
 def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
-    """A row for each row of `at` and each outcome, given all of the person's `visits`."""
+    """A row for each row of `at` and each outcome, given the person's `visits` up to that time."""
     columns = population.columns
     panel = columns.panel(visits)
     complete = columns.complete(panel)
     cohort = columns.cohort(panel, complete)
     future = Panel.of(columns_of(at, KEYS, columns.covariates), columns.covariates)
-    last = _last_rows(panel, complete, future)
-    known = last >= 0
+    last = _last_rows(panel, future)
+    known = np.append(panel.seen(complete[:, None])[:, 0], False)[last]
     covariates = future.matrix(columns.covariates)
-    held = _last_known(panel, columns.covariates)[panel.person[last[known]]]
+    held = _last_known(panel, columns.covariates)[last[known]]
     covariates[known] = np.where(np.isnan(covariates[known]), held, covariates[known])
 
-    person = cohort.person[np.cumsum(complete)[last[known]] - 1]
-    joined, queries = cohort.with_queries(person, future.years[known], with_intercept(covariates[known]))
+    after = np.cumsum(complete)[last[known]] - 1
+    joined, queries = cohort.with_queries(after, future.years[known], with_intercept(covariates[known]))
     predicted = np.empty((2, *joined.values.shape))
     for rows, part in joined.parts(PART):
         predicted[:, rows] = mixture(run_filter(part, population.draws, population.effects, predict=True).predicted)
@@ -58,12 +58,12 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
 
     measures, flags = (
         {text: np.append(mask, False)[last] for text, mask in masks.items()}
-        for masks in _evidence(population, panel, cohort, complete, hindsight=True)
+        for masks in _evidence(population, panel, cohort, complete, hindsight=False)
     )
     names = ["years", *columns.covariates]
     for text, mask in _unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
         flags[text] = flags[text] | mask
-    reasons = {"the person has no visit with every covariate": ~known}
+    reasons = {"the person has no visit with every covariate up to this time": ~known}
     wide = {f"{band} {k}": row for band, rows in zip(BANDS, quantiles, strict=True) for k, row in enumerate(rows)}
     table = pl.DataFrame(future.scores(wide, measures=measures, reasons=reasons, flags=flags))
     long = table.select(*KEYS, "measures", "flags", "reason")[np.repeat(np.arange(len(future)), len(columns.scales))]
@@ -120,21 +120,21 @@ def _unlike(names: list[str], unusual: Bools) -> Masks:
     return {f"{name} is unlike the training data": mask for name, mask in zip(names, unusual.T, strict=True)}
 
 
-def _last_rows(panel: Panel, complete: Bools, future: Panel) -> Ints:
-    """For each row of `future`, its person's last complete row of `panel`; -1 if there is none."""
-    seen, wanted = panel.table["participant_id"].filter(pl.Series(complete)), future.table["participant_id"]
-    ids = pl.concat([seen.to_frame(), wanted.to_frame()], how="vertical_relaxed").to_series()
-    code = (ids if ids.dtype.is_numeric() else ids.cast(pl.String)).rank("dense").cast(pl.Int64).to_numpy()
-    last = np.full(len(ids) + 1, -1)
-    np.maximum.at(last, code[: len(seen)], np.flatnonzero(complete))
-    return np.asarray(last[code[len(seen) :]])
+def _last_rows(panel: Panel, future: Panel) -> Ints:
+    """For each row of `future`, its person's last row of `panel` up to that time; -1 if there is none."""
+    ids = pl.concat([each.table.select("participant_id") for each in (panel, future)], how="vertical_relaxed")
+    ids = ids if ids.dtypes[0].is_numeric() else ids.cast(pl.String)
+    keys = ids.with_columns(years=np.concatenate([panel.years, future.years])).with_row_index("row")
+    seen, asked = (part.sort("years", "row") for part in (keys[: len(panel)], keys[len(panel) :]))
+    found = asked.join_asof(seen, on="years", by="participant_id", check_sortedness=False).sort("row")
+    return found["row_right"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _last_known(panel: Panel, names: list[str]) -> Floats:
-    """Each person's latest value of each column; the mean, where visits at one time differ."""
-    result = np.empty((panel.num_people, len(names)))
+    """At each row, the person's latest value of each column; the mean, where visits at one time differ."""
+    result, time = np.empty((len(panel), len(names))), panel.horizon()
     for position, column in enumerate(panel.matrix(names).T):
-        years = np.where(np.isnan(column), -np.inf, panel.years)
-        latest = years == np.maximum.reduceat(years, panel.starts[:-1])[panel.person]
-        result[:, position] = np.bincount(panel.person[latest], column[latest]) / np.bincount(panel.person[latest])
+        means = pl.DataFrame({"value": column, "time": time, "person": panel.person}, nan_to_null=True)
+        means = means.with_columns(pl.col("value").mean().over("time"))
+        result[:, position] = means.select(pl.col("value").forward_fill().over("person")).to_series()
     return result

@@ -97,6 +97,16 @@ def test_later_visits_do_not_matter(ranked, new, cut):
     assert_frame_equal(ranked.predict(wild)[early], ranked.predict(new[early]), rtol=1e-12)
 
 
+def test_a_forecast_uses_only_the_visits_up_to_its_time(ranked, new):
+    cuts = [-1, 0, 1.5, 3]
+    at = pd.concat([ahead(new, cut) for cut in cuts], ignore_index=True)
+    apart = pd.concat([ranked.forecast(new[new["years"] <= cut], ahead(new, cut)) for cut in cuts], ignore_index=True)
+    together = ranked.forecast(new, at)
+    assert_frame_equal(together, apart, rtol=1e-12, check_dtype=False)
+    assert together.loc[together["years"] < 0, "reason"].str.contains("up to this time").all()
+    assert together.loc[together["years"] == 0, "median"].notna().mean() > 0.5
+
+
 def test_hindsight_is_the_last_score(ranked, new):
     last = ranked.predict(new).groupby("participant_id")["time_shift"].transform("last")
     scores = ranked.predict(new, hindsight=True).dropna(subset="time_shift")
