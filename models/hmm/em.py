@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nigra.models.frames import Bools, Floats
-from nigra.models.hmm.linalg import diagonals, inverses
+from nigra.models.hmm.linalg import inverses
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
 from nigra.models.hmm.variational import Posterior, infer
@@ -97,17 +97,23 @@ def with_emissions(parameters: Parameters, posterior: Posterior, shape: Shape) -
     cross, gram = moments[:, :size, size:], moments[:, size:, size:]
     old = np.stack([parameters.means, parameters.drug_effects], axis=2)
 
-    # Along the axes of a state's covariance, its regression falls apart into one for each axis.
-    spreads, axes = np.linalg.eigh(parameters.covariances)
-    penalty = spreads[..., None, None] * np.diag([PRIOR_MEANS, effect_precision])
-    inverse = np.linalg.inv(gram[:, None] + penalty)
-    new = axes @ (inverse @ (axes.mT @ (cross + old @ gram))[..., None])[..., 0]
+    # Along the axes of a state's (1, dose), scaled by their priors, its regression falls apart into one for each axis.
+    scale = np.array([PRIOR_MEANS, effect_precision]) ** -0.5
+    counts, axes = np.linalg.eigh(gram * scale * scale[:, None])
+    axes *= scale[:, None]
+    inverse = inverses(parameters.covariances[:, None] + counts[..., None, None] * np.eye(size))[0]
+
+    def solve(sums: Floats) -> Floats:
+        solution: Floats = (inverse @ (sums @ axes).mT[..., None])[..., 0].mT @ axes.mT
+        return solution
+
+    new = solve(cross + old @ gram)
     if shape.anchor is not None:  # the nearest solution that has the anchor's drug effect
-        give = axes @ (inverse[..., 1] * (spreads * axes[:, 0])[..., None])
+        give = solve(parameters.covariances[:, :, :1] * [0, 1])
         new -= give * ((new[:, 0, 1] - shape.anchor) / give[:, 0, 1])[:, None, None]
     step = new - old
     scatter = moments[:, :size, :size] - step @ cross.mT - cross @ step.mT + step @ gram @ step.mT
-    common = inverses(inverses(parameters.covariances)[0].mean(axis=0))[0] + RIDGE * np.eye(size)
+    common = parameters.pooling.common + RIDGE * np.eye(size)
     covariances = (scatter + POOLING * size * common) / (gram[:, :1, :1] + POOLING * size)
     covariances = covariances * np.eye(size) if shape.diagonal else (covariances + covariances.mT) / 2
 
@@ -134,14 +140,12 @@ def with_emissions(parameters: Parameters, posterior: Posterior, shape: Shape) -
 def log_prior(parameters: Parameters, shape: Shape) -> float:
     """The log prior up to a constant, at the best drug-effect variance and common covariance."""
     states, size = parameters.means.shape
-    precisions, log_determinants = inverses(parameters.covariances)
-    unlikeness = log_determinants.sum() + states * inverses(precisions.mean(axis=0))[1]
     return float(
         PRIOR_STARTS * np.log(parameters.initial).sum()
         + PRIOR_MOVES * np.log(parameters.transition[shape.allowed(states) > 0]).sum()
         - PRIOR_MEANS * (parameters.means**2).sum() / 2
         - (states * size + PRIOR_EFFECTS) * np.log(effect_variance(parameters)) / 2
-        - POOLING * size * (unlikeness + RIDGE * diagonals(precisions).sum()) / 2
+        - POOLING * size * (parameters.pooling.unlikeness + RIDGE * states * parameters.pooling.precision.trace()) / 2
     )
 
 

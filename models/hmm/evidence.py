@@ -83,6 +83,11 @@ class Evidence:
         ranks: Ints = self.views.any(axis=2).sum(axis=1)
         return ranks
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether every point is x itself."""
+        return not self.noise.any()
+
     def take(self, visits: Ints) -> Self:
         used, pattern = np.unique(self.pattern[visits], return_inverse=True)
         return type(self)(self.points[visits], pattern, self.views[used], self.noise[used])
@@ -93,6 +98,9 @@ class Evidence:
 
     def precisions(self, covariances: Floats) -> tuple[Floats, Floats]:
         """For each pattern and covariance of x, the precision of a point about x's mean and the log normaliser."""
+        if self.is_direct:
+            inverse, log_determinant = inverses(covariances[None])
+            return inverse, -(log_determinant + self.points.shape[1] * np.log(2 * np.pi)) / 2
         views = self.views[:, None]
         noise = self.noise[:, None, None] * np.eye(self.noise.shape[1])
         inverse, log_determinant = inverses(views @ covariances @ views.mT + noise)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nigra.models.frames import Floats, Ints
-from nigra.models.hmm.chain import FLOOR, powers, smooth, viterbi
-from nigra.models.hmm.linalg import invert, kernel
+from nigra.models.hmm.chain import FLOOR, forward_backward, powers, viterbi
+from nigra.models.hmm.linalg import kernel
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
 
@@ -56,8 +56,8 @@ def look_back(parameters: Parameters, data: Sequences, filtered: Filtered) -> tu
     The factorised posterior of training is as often right, but surer than it should be.
     """
     gaps, gap = data.gaps
-    chain = data.starts, parameters.initial, powers(parameters.transition, gaps), gap, filtered.log_emission
-    return smooth(*chain), viterbi(*chain)
+    chain = parameters.initial, powers(parameters.transition, gaps), gap, filtered.log_emission
+    return forward_backward(data.starts, np.arange(len(gap) + 1), *chain, data.room)[0], viterbi(data.starts, *chain)
 
 
 @kernel
@@ -185,3 +185,37 @@ def _observe(
         mean[row] += total
         square -= total * pull[row]
     return square, widening
+
+
+@kernel
+def invert(matrix: Floats) -> float:
+    """Invert a positive definite matrix in place, and return its log determinant.
+
+    These are Gauss-Jordan sweeps with two pivots at a time, which halves the passes over the matrix.
+    """
+    size = len(matrix)
+    upper, lower = np.empty(size), np.empty(size)
+    log_determinant = 0.0
+    for first in range(0, size, 2):
+        second = min(first + 1, size - 1)
+        a, b, d = matrix[first, first], matrix[first, second], matrix[second, second]
+        if first == second:  # the odd one out
+            determinant, a, b, d = a, 0.0, 0.0, 1 / a
+        else:
+            determinant = a * d - b * b
+            a, b, d = d / determinant, -b / determinant, a / determinant
+        log_determinant += np.log(determinant)
+        for column in range(size):
+            upper[column] = a * matrix[first, column] + b * matrix[second, column]
+            lower[column] = b * matrix[first, column] + d * matrix[second, column]
+        upper[first], upper[second], lower[first], lower[second] = a, b, b, d
+        for row in range(size):
+            left, right = matrix[row, first], matrix[row, second]
+            for column in range(size):
+                matrix[row, column] -= left * upper[column] + right * lower[column]
+            matrix[row, first] = -left * a - right * b
+            matrix[row, second] = -left * b - right * d
+        for column in range(size):
+            matrix[first, column] = upper[column]
+            matrix[second, column] = lower[column]
+    return log_determinant

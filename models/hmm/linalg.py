@@ -1,66 +1,111 @@
 """Stacks of small symmetric matrices, for which a LAPACK call costs more than its arithmetic."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from nigra.models.frames import Bools, Floats, Ints
+from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store
 
 
 def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function. Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning."""
-    compiled: Callable[P, R] = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(
-        function
-    )
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+    compiled: Callable[P, R] = njit(cache=True, nogil=True, **options)(function)
     return compiled
 
 
 @kernel
-def invert(matrix: Floats) -> float:
-    """Invert a positive definite matrix in place, and return its log determinant.
+def invert(matrix: Floats, pivots: Floats) -> None:
+    """Invert each lane's positive definite matrix in place, reading and writing only its lower triangle.
 
-    These are Gauss-Jordan sweeps with two pivots at a time, which halves the passes over the matrix.
+    The `pivots` multiply to its determinant. The inverse grows by one row and column at a time.
     """
-    size = len(matrix)
-    upper, lower = np.empty(size), np.empty(size)
-    log_determinant = 0.0
-    for first in range(0, size, 2):
-        second = min(first + 1, size - 1)
-        a, b, d = matrix[first, first], matrix[first, second], matrix[second, second]
-        if first == second:  # the odd one out
-            determinant, a, b, d = a, 0.0, 0.0, 1 / a
-        else:
-            determinant = a * d - b * b
-            a, b, d = d / determinant, -b / determinant, a / determinant
-        log_determinant += np.log(determinant)
-        for column in range(size):
-            upper[column] = a * matrix[first, column] + b * matrix[second, column]
-            lower[column] = b * matrix[first, column] + d * matrix[second, column]
-        upper[first], upper[second], lower[first], lower[second] = a, b, b, d
-        for row in range(size):
-            left, right = matrix[row, first], matrix[row, second]
-            for column in range(size):
-                matrix[row, column] -= left * upper[column] + right * lower[column]
-            matrix[row, first] = -left * a - right * b
-            matrix[row, second] = -left * b - right * d
-        for column in range(size):
-            matrix[first, column] = upper[column]
-            matrix[second, column] = lower[column]
-    return log_determinant
+    for last in range(len(matrix)):
+        given = matrix[last]
+        product = matrix[0, 1:]  # in the unused upper triangle
+        multiply_lower(matrix, given, product, last)
+        pivot = load(given, (last,))
+        for row in range(last):
+            pivot -= load(product, (row,)) * load(given, (row,))
+        scale = 1.0 / pivot
+        for row in range(last - 1, -1, -1):
+            factor = load(product, (row,)) * scale
+            store(given, (row,), 0.0 - factor)
+            for column in range(row + 1):
+                add_to(matrix, (row, column), factor * load(product, (column,)))
+        store(given, (last,), scale)
+        store(pivots, (last,), pivot)
 
 
 @kernel
-def _invert_each(stack: Floats, log_determinants: Floats) -> None:
-    for index in range(len(stack)):
-        log_determinants[index] = invert(stack[index])
+def multiply_lower(matrix: Floats, vector: Floats, result: Floats, size: int) -> None:
+    """Fill in each lane's symmetric `matrix` times its `vector`, from the first `size` rows of the lower triangle."""
+    for row in range(size):
+        given, product = load(vector, (row,)), spread(0.0)
+        for column in range(row):
+            entry = load(matrix, (row, column))
+            product += entry * load(vector, (column,))
+            add_to(result, (column,), entry * given)
+        store(result, (row,), product + load(matrix, (row, row)) * given)
+
+
+@kernel
+def _invert_each(stack: Floats, result: Floats, log_determinants: Floats) -> None:
+    size = stack.shape[1]
+    matrix, pivots = np.empty((size, size, LANES)), np.empty((size, LANES))
+    for first in range(0, len(stack), LANES):
+        some, target = stack[first : first + LANES], result[first : first + LANES]
+        for row in range(size):
+            for column in range(row + 1):
+                store(matrix, (row, column), 1.0 if row == column else 0.0)
+                for lane in range(len(some)):
+                    matrix[row, column, lane] = some[lane, row, column]
+        invert(matrix, pivots)
+        for lane in range(len(some)):
+            for row in range(size):
+                log_determinants[first + lane] += np.log(pivots[row, lane])
+                for column in range(row + 1):
+                    target[lane, row, column] = target[lane, column, row] = matrix[row, column, lane]
 
 
 def inverses(matrices: Floats) -> tuple[Floats, Floats]:
     """The inverse and the log determinant of each positive definite matrix in a (..., size, size) stack."""
-    result, log_determinants = np.array(matrices, order="C"), np.empty(matrices.shape[:-2])
-    _invert_each(result.reshape(log_determinants.size, *result.shape[-2:]), log_determinants.reshape(-1))
-    return (result + result.mT) / 2, log_determinants
+    result, log_determinants = np.empty(matrices.shape), np.zeros(matrices.shape[:-2])
+    flat = log_determinants.size, *matrices.shape[-2:]
+    _invert_each(np.ascontiguousarray(matrices).reshape(flat), result.reshape(flat), log_determinants.reshape(-1))
+    return result, log_determinants
+
+
+@kernel
+def four_products(matrix: Floats, row: int, first: int, vector: Floats, count: int) -> Any:
+    """Four rows from column `first` on, times `count` entries of each lane's vector. The last row fills in."""
+    last = len(matrix) - 1
+    i, j, k, m = (
+        np.uint64(row),
+        np.uint64(min(row + 1, last)),
+        np.uint64(min(row + 2, last)),
+        np.uint64(min(row + 3, last)),
+    )
+    a = b = c = d = spread(0.0)
+    for entry in range(count):
+        column, value = np.uint64(first + entry), load(vector, (entry,))  # unsigned, which spares a test for wrapping
+        a += matrix[i, column] * value
+        b += matrix[j, column] * value
+        c += matrix[k, column] * value
+        d += matrix[m, column] * value
+    return a, b, c, d
+
+
+@kernel
+def add_product(matrix: Floats, vector: Floats, result: Floats) -> None:
+    """Add the first columns of `matrix` times each lane's `vector` to `result`."""
+    for row in range(0, len(matrix), 4):
+        for step, product in enumerate(four_products(matrix, row, np.int64(0), vector, len(vector))):
+            if row + step < len(matrix):
+                add_to(result, (row + step,), product)
 
 
 @kernel

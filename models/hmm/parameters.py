@@ -1,11 +1,21 @@
 """The HMM's population parameters, on the scale of standardised features and `Doses.unit`."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nigra.models.frames import Floats, Ints
+from nigra.models.hmm.linalg import inverses
+
+
+class Pooling(NamedTuple):
+    """What the states' covariances have in common."""
+
+    precision: Floats  # the mean of their inverses
+    common: Floats  # its inverse
+    unlikeness: float  # the sum of their log determinants, each less that of the common one
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,12 @@ class Parameters:
     @property
     def num_states(self) -> int:
         return len(self.initial)
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        precisions, log_determinants = inverses(self.covariances)
+        common, log_determinant = inverses(precision := precisions.mean(axis=0))
+        return Pooling(precision, common, float((log_determinants + log_determinant).sum()))
 
     def design(self, doses: Floats) -> Floats:
         """What multiplies each personal effect at each dose."""

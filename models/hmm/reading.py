@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nigra.models.frames import Bools, Floats, Ints
+from nigra.models.hmm.batches import offsets
 from nigra.models.hmm.doses import Doses
 from nigra.models.hmm.evidence import Evidence
-from nigra.models.hmm.sequences import Sequences, blocks, offsets, to_steps
+from nigra.models.hmm.sequences import Sequences, blocks, to_steps
 from nigra.models.panel import Panel
 
 BLOCK_VISITS = 4000

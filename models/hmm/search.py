@@ -15,10 +15,10 @@ from sklearn.cluster import kmeans_plusplus
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.em import Fit, Shape, climb, with_chain, with_emissions
 from nigra.models.hmm.filtering import look_back, run_filter
-from nigra.models.hmm.linalg import inverses, multiply_each
+from nigra.models.hmm.linalg import multiply_each
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.hmm.variational import infer
+from nigra.models.hmm.variational import converge, infer
 
 SEARCH_PATTERNS = 12
 SEARCH_PEOPLE = 1000
@@ -26,7 +26,6 @@ TOLERANCE = 1e-5  # gain per visit at which the final fit has converged
 ROUGH = 5e-4  # and at which a candidate has
 WORTHWHILE = 2e-3  # gain per visit for which a move is taken
 ROUNDS = 8
-SWEEPS = 30
 
 
 def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
@@ -56,8 +55,8 @@ def finish(parameters: Parameters, data: Sequences, shape: Shape, iterations: in
 def unstuck(parameters: Parameters, data: Sequences, weights: Floats) -> Floats:
     """For each person, the better of `weights` and a fresh start, since a personal effect can mimic a wrong state."""
     flat = data.by_case(np.full((len(data.steps), parameters.num_states), 1 / parameters.num_states))
-    kept, fresh = (infer(parameters, data, guess, SWEEPS) for guess in (weights, flat))
-    return np.where((fresh.bounds > kept.bounds)[data.person[data.visit], None], fresh.weights, kept.weights)
+    kept, fresh = (converge(parameters, data, guess) for guess in (weights, flat))
+    return np.where((fresh.bounds > kept.bounds)[data.person_of_case, None], fresh.weights, kept.weights)
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ class Search:
     def split(self, fit: Fit, state: int) -> Fit:
         """Divide a state along the direction in which its people differ most, given the usual noise."""
         weight = self.data.by_visit(fit.posterior.weights)[:, state]
-        whiten = np.linalg.cholesky(inverses(fit.parameters.covariances)[0].mean(axis=0))
+        whiten = np.linalg.cholesky(fit.parameters.pooling.precision)
         residuals = weight[:, None] * self.residuals(fit)[:, state] @ whiten
         # Products of successive visits keep what lasts and lose the noise.
         linked = (np.diff(self.data.person) == 0)[:, None]
@@ -132,7 +131,7 @@ class Search:
     def alike(self, fit: Fit) -> list[tuple[int, int]]:
         """Pairs of states, the larger first, in order of what merging them would cost by Ward's criterion."""
         parameters, counts = fit.parameters, fit.occupancy + 1e-9
-        precision = inverses(parameters.covariances)[0].mean(axis=0)
+        precision = parameters.pooling.precision
         centres = parameters.means + parameters.drug_effects * self.data.doses.mean() / 2
 
         def cost(pair: tuple[int, int]) -> float:
@@ -147,7 +146,7 @@ class Search:
 
     def free(self, parameters: Parameters, weights: Floats, iterations: int) -> Fit:
         """Run with free transitions from an assignment of the visits to states."""
-        parameters = with_emissions(parameters, infer(parameters, self.data, weights, sweeps=0), self.shape)
+        parameters = with_emissions(parameters, infer(parameters, self.data, weights, keep_states=True), self.shape)
         by_visit = self.data.by_visit(weights)
         linked = np.diff(self.data.person) == 0
         pairs = by_visit[:-1][linked].T @ by_visit[1:][linked]

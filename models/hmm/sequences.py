@@ -7,18 +7,16 @@ from typing import Self
 import numpy as np
 
 from nigra.models.frames import Floats, Ints
+from nigra.models.hmm.batches import Batches, Room, across_lanes, from_lanes, offsets
 from nigra.models.hmm.evidence import Evidence
 
-BLOCK_CELLS = 500_000  # patterns times size squared, above which people are taken a block at a time
+BLOCK_VISITS = 16_000
+BLOCK_CELLS = 500_000  # patterns times size squared, above which the blocks are smaller
 
 
 def to_steps(years: Floats, step_years: float) -> Ints:
     """The nearest step. Halves go up whatever the floating-point error, so shifting all times changes nothing."""
     return np.floor(years / step_years + 0.5 + 1e-6).astype(np.int64)
-
-
-def offsets(counts: Ints) -> Ints:
-    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
 def members(starts: Ints, groups: Ints) -> Ints:
@@ -58,6 +56,30 @@ class Sequences:
         return np.repeat(np.arange(len(self.steps)), np.diff(self.cases))
 
     @cached_property
+    def person_of_case(self) -> Ints:
+        return self.person[self.visit]
+
+    @cached_property
+    def rows(self) -> Floats:
+        """Each case's point, 1 and dose, across lanes."""
+        return across_lanes(np.column_stack([self.evidence.points[self.visit], np.ones_like(self.doses), self.doses]))
+
+    @cached_property
+    def batches(self) -> Batches:
+        values = from_lanes(self.rows, self.evidence.points.shape[1] + 2)
+        return Batches.of(self.person_of_case, self.evidence.pattern[self.visit], values)
+
+    @cached_property
+    def cases_by_pattern(self) -> tuple[Ints, Ints]:
+        """The cases in order of pattern, and where each pattern starts."""
+        pattern = self.evidence.pattern[self.visit]
+        return pattern.argsort(kind="stable"), offsets(np.bincount(pattern, minlength=len(self.evidence.views)))
+
+    @cached_property
+    def room(self) -> Room:
+        return Room()
+
+    @cached_property
     def gaps(self) -> tuple[Ints, Ints]:
         """The distinct numbers of steps between visits, and which of them leads to each visit."""
         return np.unique(np.diff(self.steps, prepend=0).clip(0), return_inverse=True)
@@ -65,9 +87,10 @@ class Sequences:
     @cached_property
     def parts(self) -> list[Self]:
         """The same people in blocks, so that memory stays small even if every visit lacks different cells."""
-        if self.evidence.views.size <= BLOCK_CELLS:
-            return [self]
-        return [self.take(people) for people in blocks(self.starts, BLOCK_CELLS // self.evidence.views[0].size + 1)]
+        visits = BLOCK_VISITS
+        if self.evidence.views.size > BLOCK_CELLS:
+            visits = min(visits, BLOCK_CELLS // self.evidence.views[0].size + 1)
+        return [self] if len(self.steps) <= visits else [self.take(people) for people in blocks(self.starts, visits)]
 
     def take(self, people: Ints) -> Self:
         visits = members(self.starts, people)
@@ -82,4 +105,4 @@ class Sequences:
 
     def by_visit(self, values: Floats) -> Floats:
         """The sum over each visit's cases."""
-        return np.add.reduceat(values, self.cases[:-1], axis=0)
+        return values if len(self.doses) == len(self.steps) else np.add.reduceat(values, self.cases[:-1], axis=0)

@@ -9,15 +9,15 @@ from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
 from nigra.models.hmm import sequences
-from nigra.models.hmm.chain import powers, viterbi
+from nigra.models.hmm.batches import offsets
 from nigra.models.hmm.em import Shape, climb
 from nigra.models.hmm.evidence import Evidence
 from nigra.models.hmm.filtering import look_back, run_filter
 from nigra.models.hmm.linalg import inverses
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.search import flow_order
-from nigra.models.hmm.sequences import Sequences, offsets
-from nigra.models.hmm.variational import infer
+from nigra.models.hmm.sequences import Sequences
+from nigra.models.hmm.variational import converge, infer
 
 STATES, SIZE = 3, 2
 
@@ -96,7 +96,7 @@ def test_with_personal_effects_the_bound_is_one_and_the_filter_is_near_exact(see
     filtered, exact = run_filter(parameters, data), marginals(paths, joint, data.steps)
     smoothed = look_back(parameters, data, filtered)[0]
 
-    assert np.log(joint.sum()) - 1 < infer(parameters, data, flat(data), 50).bounds[0] <= np.log(joint.sum())
+    assert np.log(joint.sum()) - 1 < converge(parameters, data, flat(data)).bounds[0] <= np.log(joint.sum())
     assert filtered.probabilities[-1] == pytest.approx(exact[-1], abs=0.01)
     assert smoothed[-1] == pytest.approx(filtered.probabilities[-1])
 
@@ -116,8 +116,7 @@ def test_with_the_extras_off_it_is_hmmlearns_model():
     lengths = rng.integers(1, 12, 30)
     values, steps = rng.normal(size=(lengths.sum(), SIZE)), np.concatenate([np.arange(count) for count in lengths])
     data = Sequences(Evidence.of_cells(values), offsets(lengths), steps, np.arange(len(steps) + 1), steps * 0.0)
-    posterior, (gaps, gap) = infer(parameters, data, flat(data)), data.gaps
-    path = viterbi(data.starts, parameters.initial, powers(parameters.transition, gaps), gap, posterior.log_emission)
+    posterior, path = infer(parameters, data, flat(data)), look_back(parameters, data, run_filter(parameters, data))[1]
 
     assert posterior.bounds.sum() == pytest.approx(peer.score(values, lengths), rel=1e-10)
     assert posterior.weights == pytest.approx(peer.predict_proba(values, lengths))
