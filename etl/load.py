@@ -26,7 +26,9 @@ def training_ids(snapshot: Snapshot, source: str) -> pl.Series:
 def load_cohort(snapshot: Snapshot, source: str, ids: pl.Series, concepts: Collection[str] | None = None) -> Cohort:
     """The people of `source` with these `ids`, and their observations of `concepts` or of everything."""
     with snapshot.open() as connection:
-        connection.register("wanted", pl.DataFrame({"participant_id": ids}, {"participant_id": pl.String}))
+        connection.register("asked", pl.DataFrame({"participant_id": ids}, {"participant_id": pl.String}))
+        theirs = "SELECT participant_id FROM participants SEMI JOIN asked USING (participant_id) WHERE source = ?"
+        connection.execute(f"CREATE TEMP TABLE wanted AS {theirs}", [source])
         tables = {
             name: connection.sql(f"FROM {name} SEMI JOIN wanted USING (participant_id) ORDER BY participant_id").pl()
             for name in ("participants", "visits", "medications")

@@ -19,6 +19,8 @@ from nigra.workspace import Workspace, replacing
 
 # DuckDB 2 otherwise writes files that 1.x clients cannot open.
 _PORTABLE = "STORAGE_VERSION 'v1.4.0'"
+_OF_PEOPLE = ("participants", "visits", "observations", "medications")
+_ROWS_AT_ONCE = 2_000_000
 
 
 def publish(workspace: Workspace, sources: Sequence[Harmonised]) -> Snapshot:
@@ -38,9 +40,10 @@ def publish(workspace: Workspace, sources: Sequence[Harmonised]) -> Snapshot:
         digest = hashlib.sha256(" ".join([*sorted(fingerprints), previous.id if previous else ""]).encode())
         snapshot = Snapshot(folder / f"{now:%Y%m%dT%H%M%S}-{digest.hexdigest()[:8]}.duckdb")
         about = {"format": FORMAT, "id": snapshot.id, "created_utc": now, "synthetic": marks.pop()}
+        about |= {"previous": previous.id if previous else None, "nigra": nigra.__version__}
         try:
             with replacing(snapshot.path) as draft:
-                _build(draft, sources, previous, pl.DataFrame([about | {"nigra": nigra.__version__}]))
+                _build(draft, sources, previous, pl.DataFrame([about]).cast({"previous": pl.String}))
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, duckdb.OutOfMemoryException):
             raise NigraError(f"The snapshot could not be written in {folder}; free some disk or memory.") from None
         with replacing(folder / POINTER) as draft:
@@ -80,34 +83,70 @@ def _tables(source: Harmonised) -> dict[str, pl.DataFrame]:
 def _build(path: Path, sources: Sequence[Harmonised], previous: Snapshot | None, about: pl.DataFrame) -> None:
     with connect(path.parent) as connection:
         attach(connection, path, "draft", _PORTABLE)
-        connection.execute("USE draft")
-
-        def write(name: str, table: pl.DataFrame) -> None:
-            connection.register("incoming", table.head(0).cast({pl.Categorical: pl.String}))
-            connection.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM incoming")
-            for part in table.iter_slices(2_000_000):
-                connection.register("incoming", part.cast({pl.Categorical: pl.String}))
-                connection.execute(f"INSERT INTO {name} FROM incoming")
-
-        for source in sources:
-            for name, table in (tables := _tables(source)).items():
-                write(name, table)
+        connection.execute("USE draft; CREATE SCHEMA copies")
         holdout = None
         if previous:
             attach(connection, previous.path, "previous")
-            replaced = [source.mapping.source for source in sources]
-            for name, table in tables.items():
-                owner = "source" if "source" in table.columns else "split_part(participant_id, ':', 1)"
-                connection.execute(
-                    f"INSERT INTO {name} BY NAME FROM previous.{name} WHERE NOT list_contains(?, {owner})", [replaced]
-                )
-            holdout = connection.sql("FROM previous.holdout").pl()
+            holdout = pl.DataFrame(connection.sql("FROM previous.holdout"))
+        _list_owners(connection, sources, has_previous=previous is not None)
         for source in sources:
             holdout = extended(holdout, source)
-        write("holdout", holdout)  # type: ignore[arg-type]
-        write("snapshot", about)
+            for name, table in (tables := _tables(source)).items():
+                for part in table.iter_slices(_ROWS_AT_ONCE) if table.height else [table]:
+                    connection.register("incoming", part.cast({pl.Categorical: pl.String}))
+                    _add(connection, name, "incoming", source.mapping.source)
+        if previous:
+            _carry_over(connection, list(tables), replaced=[source.mapping.source for source in sources])
+        for name, single in (("holdout", holdout), ("snapshot", about)):
+            connection.register("incoming", single)
+            connection.execute(f"CREATE TABLE {name} AS FROM incoming")
         for name, schema in TABLES.items():
             for column, entry in schema.columns.items():
                 description = (entry.description or "").replace("'", "''")
                 connection.execute(f"""COMMENT ON COLUMN {name}."{column}" IS '{description}'""")
         connection.execute("CHECKPOINT draft")
+
+
+def _list_owners(connection: duckdb.DuckDBPyConnection, sources: Sequence[Harmonised], *, has_previous: bool) -> None:
+    """Of the sources that have one person, the one that their id comes from counts, and the others are copies."""
+    connection.register(
+        "arriving", pl.concat(source.participants.select("source", "participant_id") for source in sources)
+    )
+    everyone = "FROM arriving"
+    if has_previous:
+        everyone += """ UNION ALL SELECT source, participant_id
+            FROM (FROM previous.participants UNION ALL BY NAME FROM previous.copies.participants)
+            WHERE NOT list_contains($replaced, source)"""
+    connection.execute(
+        f"""CREATE TEMP TABLE copied AS SELECT source AS copy_of, participant_id FROM ({everyone})
+        QUALIFY row_number() OVER (
+            PARTITION BY participant_id ORDER BY NOT starts_with(participant_id, source || ':'), source) > 1""",
+        {"replaced": [source.mapping.source for source in sources]} if has_previous else {},
+    )
+
+
+def _add(connection: duckdb.DuckDBPyConnection, name: str, rows: str, source: str) -> None:
+    """Add `rows` of `source` to the table `name`, or to its twin in `copies` for people whom another source has."""
+    connection.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM {rows} LIMIT 0")
+    if name not in _OF_PEOPLE:
+        connection.execute(f"INSERT INTO {name} BY NAME FROM {rows}")
+        return
+    connection.execute(f"CREATE TABLE IF NOT EXISTS copies.{name} AS SELECT '' AS copy_of, * FROM {name} LIMIT 0")
+    theirs = f"(FROM copied WHERE copy_of = '{source}') USING (participant_id)"  # a source's name has no quotes
+    if connection.sql("FROM copied WHERE copy_of = ? LIMIT 1", params=[source]).fetchall():
+        connection.execute(f"INSERT INTO copies.{name} BY NAME FROM {rows} JOIN {theirs}")
+        rows = f"{rows} ANTI JOIN {theirs}"
+    connection.execute(f"INSERT INTO {name} BY NAME FROM {rows}")
+
+
+def _carry_over(connection: duckdb.DuckDBPyConnection, names: list[str], replaced: list[str]) -> None:
+    kept = connection.sql("SELECT source FROM previous.sources WHERE NOT list_contains(?, source)", params=[replaced])
+    for (source,) in kept.fetchall():
+        for name in names:
+            rows = f"(FROM previous.{name} WHERE source = '{source}')"
+            if name in _OF_PEOPLE:
+                rows = f"""(
+                    FROM previous.{name} SEMI JOIN (FROM previous.participants WHERE source = '{source}')
+                        USING (participant_id)
+                    UNION ALL SELECT * EXCLUDE (copy_of) FROM previous.copies.{name} WHERE copy_of = '{source}')"""
+            _add(connection, name, rows, source)

@@ -20,7 +20,7 @@ def visit_table(cohort: Cohort, selection: Selection) -> pl.DataFrame:
         "dbs_years",
         female=(pl.col("sex") == "female").cast(pl.Float64),
     )
-    has_dbs = (pl.col("years") >= pl.col("dbs_years")).fill_null(False)
+    has_dbs = (pl.col("years") >= pl.col("dbs_years")).fill_null(False) & (not selection.after_dbs)
     visits = (
         cohort.visits.select("visit_id", "participant_id", "label", "years", "age", "ledd", "ledd_known")
         .join(people, "participant_id")

@@ -43,6 +43,13 @@ class Snapshot:
             return snapshot
         raise InputError(f"The workspace {workspace.root} has no data yet; run nigra ingest first.")
 
+    def sibling(self, name: str) -> "Snapshot":
+        """Another snapshot of this workspace, by its id or its file's name."""
+        path = self.path.with_stem(Path(name).stem or "none")
+        if not path.exists():
+            raise InputError(f"There is no snapshot {name}; their ids are the names of the files in {path.parent}.")
+        return Snapshot(path)
+
     @property
     def id(self) -> str:
         return self.path.stem

@@ -1,7 +1,7 @@
 """A concept is one thing that can be measured at a visit: an item, a total or a marker."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -37,7 +37,12 @@ class Concept(OwnConcept):
     """An entry of the dictionary. The concepts of one `sitting` are taken from one row, never pieced together."""
 
     sitting: str | None = None
-    derivation: Derivation | None = None
+    derivations: tuple[Derivation, ...] = ()  # of those that a source has the inputs for, the last one counts
+
+    def or_from(self, inputs: Iterable[str], **derivation: object) -> Self:
+        """This concept with a way to compute it, which yields to those it has already."""
+        way = Derivation.model_validate({"inputs": tuple(inputs), **derivation})
+        return self.model_copy(update={"derivations": (way, *self.derivations)})
 
 
 def items(
@@ -60,7 +65,7 @@ def total(
     inputs: Iterable[str],
     limits: tuple[float, float],
     *,
-    worse: Literal["higher", "lower"] = "higher",
+    worse: Literal["higher", "lower"] | None = "higher",
     in_state: bool = False,
     **derivation: object,
 ) -> Concept:
@@ -71,5 +76,4 @@ def total(
         maximum=limits[1],
         worse=worse,
         in_state=in_state,
-        derivation=Derivation.model_validate({"inputs": tuple(inputs), **derivation}),
-    )
+    ).or_from(inputs, **derivation)

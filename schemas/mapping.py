@@ -12,6 +12,11 @@ from nigra.schemas.instruments import CONCEPTS
 from nigra.schemas.vocabulary import CODED_ROLES, RESERVED_NAMES, MedState
 
 TICKS_PER_YEAR = {"date": 365.25, "days": 365.25, "weeks": 365.25 / 7, "months": 12.0, "years": 1.0}
+VISIT_ROLES = {"label", "time", "age", "ledd", "med_state", "has_dbs"}
+PERSON_ROLES = (
+    *("sex", "cohort", "enrolled", "birth", "baseline", "baseline_age", "education_years", "low_education"),
+    *("affected_side", "diagnosis", "died", "death", "treatment_start", "dbs"),
+)
 KEY_ROLES = ("participant", "label", "time", "measure", "value", "unit", "drug", "start", "stop")
 
 
@@ -21,6 +26,8 @@ class Origin(Strict):
     column: str | None = None
     codes: dict[str, str | float | bool] = {}  # keys may hold * and ?; the value "" means missing
     constant: str | None = None
+    scale: float = Field(1, gt=0)  # multiplies a number, to bring it into the concept's unit
+    optional: bool = False  # a file may lack the column without a finding
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -41,7 +48,10 @@ type Origins = Annotated[tuple[Origin, ...], BeforeValidator(_as_origins)]
 class Table(Strict):
     """One kind of file. Each role names the column that plays it; docs/mapping.md describes them."""
 
+    name: str | None = None  # tables with one name are layouts of one thing
     file: str = "*"
+    requires: tuple[str, ...] = ()  # columns that tell it from a look-alike
+    fills_gaps: bool = False  # what other tables say takes precedence
     where: dict[str, str] = {}
     unrated: tuple[str, ...] = ()
     participant: Origins = Field(min_length=1)
@@ -53,6 +63,11 @@ class Table(Strict):
     baseline: Origins = ()
     baseline_age: Origins = ()
     education_years: Origins = ()
+    low_education: Origins = ()
+    affected_side: Origins = ()
+    diagnosis: Origins = ()
+    died: Origins = ()
+    death: Origins = ()
     treatment_start: Origins = ()
     dbs: Origins = ()
     # About the visit
@@ -66,12 +81,16 @@ class Table(Strict):
     prefer_latest: Origins = ()
     # What was measured. In a long table, `measures` gives the entries of the `measure` column, not column names.
     measures: dict[str, Origins] = {}
+    off: dict[str, Origins] = {}
+    on: dict[str, Origins] = {}
     measure: Origins = ()
     value: Origins = ()
     unit: Origins = ()
     # A prescription
     drug: Origins = ()
     strength: Origins = ()
+    dose: Origins = ()
+    dose_unit: Origins = ()
     directions: Origins = ()
     strength_mg: Origins = ()
     units_per_dose: Origins = ()
@@ -85,7 +104,14 @@ class Table(Strict):
     @cached_property
     def roles(self) -> dict[str, tuple[Origin, ...]]:
         """The roles that this table fills."""
-        return {name: value for name, value in self if value and name != "unrated" and isinstance(value, tuple)}
+        return {
+            name: value for name, value in self if isinstance(value, tuple) and value and isinstance(value[0], Origin)
+        }
+
+    @cached_property
+    def measure_columns(self) -> list[tuple[str, tuple[Origin, ...]]]:
+        """The concepts that have columns of their own."""
+        return [] if self.measure else [*self.measures.items(), *self.off.items(), *self.on.items()]
 
     @cached_property
     def keys(self) -> list[list[str]]:
@@ -97,18 +123,19 @@ class Table(Strict):
     def contents(self) -> list[list[str]]:
         """What a file may lack in part: for each other role and measure, the columns that can serve."""
         roles = [origins for role, origins in self.roles.items() if role not in KEY_ROLES]
-        return _columns(roles + ([] if self.measure else list(self.measures.values())))
+        return _columns(roles + [origins for _, origins in self.measure_columns])
 
     @property
     def has_visits(self) -> bool:
-        return bool(self.measures or self.label or self.time or self.age or self.ledd or self.med_state or self.has_dbs)
+        return bool(self.measures or self.measure_columns or self.roles.keys() & VISIT_ROLES)
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if bool(self.measure) != bool(self.value) or (self.measure and not self.measures):
             raise ValueError("a long table needs measure, value and measures")
-        if self.drug and (not (self.start and self.stop) or self.has_visits):
-            raise ValueError("a table of prescriptions needs start and stop, and takes no role of a visit")
+        is_log, is_list = self.start and self.stop and not self.has_visits, self.has_visits and not self.start
+        if self.drug and (self.measures or not (is_log or is_list)):
+            raise ValueError("a table of drugs needs start and stop, or else a visit's label or time, and no measures")
         for role in CODED_ROLES.keys() & self.roles.keys():
             allowed = set(CODED_ROLES[role].values())
             if any(set(origin.codes.values()) - allowed - {""} for origin in self.roles[role]):
@@ -117,7 +144,7 @@ class Table(Strict):
 
 
 def _columns(roles: list[tuple[Origin, ...]]) -> list[list[str]]:
-    choices = ([origin.column for origin in origins if origin.column] for origins in roles)
+    choices = ([origin.column for origin in origins if origin.column and not origin.optional] for origins in roles)
     return [columns for columns in choices if columns]
 
 
@@ -126,7 +153,15 @@ class Schedule(Strict):
 
     months: dict[str, float] = {}  # when each visit is due; the label due at 0 is the baseline
     fold: dict[str, str] = {}  # labels that only fill the gaps of another visit
+    repeat_mark: str | None = None  # with "#", M12#2 fills the gaps of M12
     not_visits: tuple[str, ...] = ()
+
+
+class Grid(Strict):
+    """For a clinic: the encounter nearest each due time, if within the window, is labelled as that visit."""
+
+    every_months: float = Field(gt=0)
+    window_months: float = Field(gt=0)
 
 
 class Mapping(Strict):
@@ -134,7 +169,7 @@ class Mapping(Strict):
 
     format: Literal[1] = 1
     source: Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
-    layout: Literal["flat", "redcap", "omop", "fhir"] = "flat"
+    layout: Literal["flat", "redcap", "omop", "fhir", "pdbp"] = "flat"
     time_unit: Literal["date", "days", "weeks", "months", "years"] = "date"  # numbers count from baseline
     month_only: bool = False
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -146,6 +181,8 @@ class Mapping(Strict):
     newest_file_wins: bool = False
     ignore_files: tuple[str, ...] = ()
     schedule: Schedule | None = None
+    grid: Grid | None = None
+    same_people: dict[str, str] = {}  # id prefixes that mark people of another source
     concepts: dict[str, OwnConcept] = {}
     tables: tuple[Table, ...] = Field(min_length=1)
 
@@ -173,14 +210,20 @@ class Mapping(Strict):
         for name in self.concepts:
             if name in CONCEPTS or name in RESERVED_NAMES or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
                 raise ValueError(f"the concept name {name!r} is taken, or is not lower-case letters, digits and _")
-        for name in {name for table in self.tables for name in table.measures} - self.dictionary.keys():
+        for name in {
+            name for table in self.tables for name in table.measures | table.off | table.on
+        } - self.dictionary.keys():
             raise ValueError(f"{name!r} is no known concept{suggestion(name, self.dictionary)}; declare your own ones")
+        if not all(self.dictionary[name].in_state for table in self.tables for name in table.off | table.on):
+            raise ValueError("on and off take only concepts that are examined in a state")
+        if self.grid and self.schedule:
+            raise ValueError("give a grid or a schedule, not both")
         if self.month_only and self.time_unit != "date":
             raise ValueError("month_only is for dates")
         visit_tables = [table for table in self.tables if table.has_visits]
         if self.schedule and not all(table.label for table in visit_tables):
             raise ValueError("with a schedule, every table of visits needs a label")
-        is_longitudinal = any(table.time or table.label or table.drug for table in self.tables)
+        is_longitudinal = any(table.time or table.label or table.start for table in self.tables)
         if not self.schedule and is_longitudinal and not all(table.time for table in visit_tables):
             raise ValueError("every table of visits needs a time, or a label and a schedule")
         return self

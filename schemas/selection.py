@@ -12,6 +12,7 @@ class Selection(Strict):
     concepts: tuple[str, ...]
     states: tuple[MedState, ...]  # of a visit's exams, the first in this order is taken
     cohorts: tuple[CohortName, ...] = ()  # none means everyone
+    after_dbs: bool = False  # whether exams and doses under deep brain stimulation count
 
     @model_validator(mode="after")
     def _keeps_states_apart(self) -> Self:

@@ -3,7 +3,7 @@
 import pandera.polars as pa
 import polars as pl
 
-from nigra.schemas.vocabulary import COHORTS, MED_STATES, SEVERITIES, SEXES
+from nigra.schemas.vocabulary import COHORTS, MED_STATES, SEVERITIES, SEXES, SIDES
 
 
 def _required(dtype: type[pl.DataType], description: str, *checks: pa.Check, unique: bool = False) -> pa.Column:
@@ -33,6 +33,11 @@ TABLES = {
             "sex": _optional(pl.String, "Sex", pa.Check.isin(SEXES)),
             "baseline_age": _optional(pl.Float64, "Age at baseline", pa.Check.in_range(0, 120)),
             "education_years": _optional(pl.Float64, "Years of education"),
+            "low_education": _optional(pl.Boolean, "Twelve years of education or fewer, which earns a MoCA point"),
+            "affected_side": _optional(pl.String, "The side most affected at onset", pa.Check.isin(SIDES)),
+            "diagnosis_years": _optional(pl.Float64, "When Parkinson's was diagnosed"),
+            "died": _optional(pl.Boolean, "Whether a death is recorded; null if the source does not say"),
+            "death_years": _optional(pl.Float64, "When the death, or the withdrawal for it, is dated"),
             "treatment_start_years": _optional(pl.Float64, "When drug treatment began; null if never or unknown"),
             "dbs_years": _optional(pl.Float64, "When deep brain stimulation is first recorded"),
             "baseline_time": _optional(pl.Float64, "Baseline on the source's clock: days or months since 1970"),
@@ -44,6 +49,7 @@ TABLES = {
             "participant_id": _PARTICIPANT,
             "label": _required(pl.String, "The source's name for the visit, or else its time"),
             "years": _required(pl.Float64, "Years since baseline"),
+            "due_years": _optional(pl.Float64, "When the schedule or the grid has this visit due"),
             "age": _optional(pl.Float64, "baseline_age + years"),
             "ledd": _optional(pl.Float64, "Levodopa equivalent daily dose, mg; null if any part is unknown", _DOSE),
             "ledd_complete": _required(pl.Boolean, "Whether ledd is known"),

@@ -98,6 +98,11 @@ class Registry:
             raise InputError(f"No {name} model is champion yet; run nigra train {name}{other}.")
         return champions[name]
 
+    def previous(self, version: Version) -> Version | None:
+        """The version that was champion when `version` was registered."""
+        number = self.client.get_model_version(version.name, str(version.number)).tags.get("previous_champion")
+        return _version(self.client, version.name, number) if number else None
+
     def versions(self) -> pl.DataFrame:
         """Every registered version, with what it was trained on."""
         champions = set(map(str, self.champions().values()))
@@ -129,6 +134,8 @@ class Registry:
             if value is not None
         }
         tags["convergence"] = model.convergence_
+        if reigning := _champions(client).get(name):
+            tags["previous_champion"] = str(reigning.number)
         settings = {key: value for key, value in model.get_params().items() if not isinstance(value, Model)}
         settings |= {"states": list(card.selection.states), "cohorts": list(card.selection.cohorts)}
         figures = {**model.metrics(), **metrics, "converged": float(model.converged_)}
@@ -157,11 +164,11 @@ class Registry:
 
 def _champions(client: "MlflowClient") -> dict[str, Version]:
     numbers = {model.name: model.aliases.get(CHAMPION) for model in client.search_registered_models()}
-    return {
-        name: Version(name, int(number), client.get_model_version(name, number).run_id or "")
-        for name in (*FAMILIES, PUBLISHED)
-        if (number := numbers.get(name))
-    }
+    return {name: _version(client, name, number) for name in (*FAMILIES, PUBLISHED) if (number := numbers.get(name))}
+
+
+def _version(client: "MlflowClient", name: str, number: str) -> Version:
+    return Version(name, int(number), client.get_model_version(name, number).run_id or "")
 
 
 def _write_artifacts(bundle: Bundle, scratch: Path) -> Path:

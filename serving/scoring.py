@@ -10,6 +10,7 @@ from nigra.errors import InputError
 from nigra.etl.harmonise import harmonise
 from nigra.etl.harmonise.history import WAREHOUSE
 from nigra.etl.harmonise.precedence import gather
+from nigra.etl.harmonise.visits import participant_id
 from nigra.etl.ingest import read_sources
 from nigra.etl.load import load_cohort, mappings
 from nigra.etl.read.extract import Extract
@@ -58,7 +59,7 @@ def score(
     bundles = {version: registry.load(version) for version in versions}
     snapshot = Snapshot.latest(registry.workspace)
     known = mappings(snapshot) if snapshot else {}
-    extracts = read_sources(files, mapping, name, [each for each in known.values() if each.source != "ppmi"])
+    extracts = read_sources(files, mapping, name, list(known.values()))
     scheme = _scheme(bundles.values(), registry.workspace.settings.ledd_scheme)
     sources = [_with_history(extract, scheme, snapshot, known) for extract in extracts]
 
@@ -102,7 +103,7 @@ def _with_history(extract: Extract, scheme: str, snapshot: Snapshot | None, know
         return harmonise(extract, scheme)
     if any(getattr(mapping, key) != getattr(known[mapping.source], key) for key in ("time_unit", "month_only")):
         raise InputError(f"This mapping keeps time unlike the stored source {mapping.source}; give it another --name.")
-    ids = f"{mapping.source}:" + gather(extract.frames, "source_id")["source_id"].unique()
+    ids = gather(extract.frames, "source_id").select(participant_id(mapping).unique()).to_series()
 
     def joined(ids: pl.Series) -> Harmonised:
         history = replace(load_cohort(snapshot, mapping.source, ids), mapping=mapping)

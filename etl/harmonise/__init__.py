@@ -7,8 +7,8 @@ from nigra.errors import NigraError
 from nigra.etl.harmonise.history import WAREHOUSE, as_rows
 from nigra.etl.harmonise.measures import observations
 from nigra.etl.harmonise.people import people
-from nigra.etl.harmonise.treatment import doses, milestones, with_assumed_state, with_states
-from nigra.etl.harmonise.visits import align, label_rows, years_since_baseline
+from nigra.etl.harmonise.treatment import as_periods, doses, milestones, with_assumed_state, with_states
+from nigra.etl.harmonise.visits import align, label_rows, participant_id, years_since_baseline
 from nigra.etl.ledd.log import read_prescriptions
 from nigra.etl.read.extract import Extract
 from nigra.etl.tables import Cohort, Harmonised
@@ -19,17 +19,18 @@ from nigra.schemas.tables import TABLES
 def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> Harmonised:
     """The warehouse's tables for one source, with `history` joined to the people who are in both."""
     mapping, findings = extract.mapping, extract.findings
-    frames = [with_assumed_state(label_rows(frame, mapping, findings), mapping) for frame in extract.frames]
+    frames = [
+        with_assumed_state(part, mapping) for frame in extract.frames for part in label_rows(frame, mapping, findings)
+    ]
     if history:
         frames += as_rows(history, frames)
     visits, frames = align(frames, mapping, findings)
+    frames = [part for frame in frames for part in as_periods(frame)]
     medications = read_prescriptions([frame for frame in frames if "start" in frame.columns], scheme, findings)
     visits = doses(visits, frames, medications, mapping, findings)
     participants = milestones(people(frames, visits, mapping, findings), visits, frames, mapping)
-    participants = participants.with_columns(
-        source=pl.lit(mapping.source), participant_id=f"{mapping.source}:" + pl.col("source_id")
-    )
-    facts = participants.select("source_id", "baseline_age", "education_years")
+    participants = participants.with_columns(source=pl.lit(mapping.source), participant_id=participant_id(mapping))
+    facts = participants.select("source_id", "baseline_age", "low_education", is_patient=pl.col("cohort") == "patient")
     visits = visits.join(facts, "source_id", maintain_order="left")
     visits = visits.with_columns(age=pl.col("baseline_age") + pl.col("years"))
     frames = [with_states(frame, visits, mapping, findings) for frame in frames]

@@ -19,7 +19,7 @@ def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
         return (pl.col("baseline_time") + pl.col(years) * mapping.ticks_per_year).round(8)
 
     people = history.participants.select(
-        *("source_id", "cohort", "enrolled", "sex", "baseline_age", "education_years"),
+        *("source_id", "cohort", "enrolled", "sex", "baseline_age", "education_years", "low_education"),
         baseline="baseline_time",
         treatment_start=on_clock("treatment_start_years"),
         dbs=on_clock("dbs_years"),

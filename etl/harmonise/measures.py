@@ -7,7 +7,7 @@ import polars as pl
 
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import agreed, winners
-from nigra.etl.harmonise.rules import REPORTED, RULES
+from nigra.etl.harmonise.rules import FACTS, REPORTED, RULES
 from nigra.schemas.concept import Concept, Derivation
 
 SUPERSEDED = Finding("ignored", "superseded", "another row repeats it or takes precedence", costs_row=True)
@@ -20,7 +20,7 @@ _PLACE = ["file", "line"]
 def observations(
     frames: list[pl.DataFrame], visits: pl.DataFrame, dictionary: dict[str, Concept], findings: Findings
 ) -> Iterator[pl.DataFrame]:
-    """Long frames of `visit`, `med_state`, `concept`, `value`, `file` and `line`. `visits` has `education_years`."""
+    """Long frames of `visit`, `med_state`, `concept`, `value`, `file` and `line`. `visits` has the rules' facts."""
     sittings: dict[tuple[str, str], list[str]] = defaultdict(list)
     present = {name for frame in frames for name in frame.columns}
     for name, concept in dictionary.items():
@@ -36,15 +36,16 @@ def observations(
         wide |= dict.fromkeys(names, sitting)
         offered.append(rows.select(_PLACE))
         kept += [sitting.select(_PLACE), long[1].select(_PLACE)]
-        if not dictionary[names[0]].derivation:
+        if not dictionary[names[0]].derivations:
             yield from long
     if offered:
         findings.add(SUPERSEDED, pl.concat(offered).join(pl.concat(kept), _PLACE, how="anti"))
 
     for name, concept in dictionary.items():
-        if concept.derivation and wide.keys() >= set(concept.derivation.inputs):
-            wide[name] = _derive(name, concept.derivation, wide, visits, dictionary, findings)
-        if concept.derivation and name in wide:
+        for derivation in concept.derivations:
+            if wide.keys() >= set(derivation.inputs):
+                wide[name] = _derive(name, derivation, wide, visits, dictionary, findings)
+        if concept.derivations and name in wide:
             yield _long(wide[name], [name])
 
 
@@ -117,7 +118,7 @@ def _derive(
         ends = (dictionary[item].minimum or 0) + (dictionary[item].maximum or 0)
         return ends - pl.col(item) if item in derivation.reverse_scored else pl.col(item)
 
-    rows = rows.with_columns(education_years=visits["education_years"].gather(rows["visit"])).with_columns(
+    rows = rows.hstack(visits.select(FACTS)[rows["visit"]]).with_columns(
         RULES[derivation.rule]([scored(item) for item in derivation.inputs]).alias(name),
         has_items=pl.any_horizontal(pl.col(derivation.inputs).is_not_null()),
     )

@@ -4,19 +4,31 @@ import polars as pl
 
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import Precedence, gather, settled
+from nigra.etl.harmonise.visits import years_since_baseline
 from nigra.schemas.mapping import Mapping
 
 AGE_DISAGREES = Finding("doubtful", "age_disagrees", "over 18 months from the age that the person's other records give")
 IMPOSSIBLE_AGE = Finding("rejected", "impossible_age", "gives an age at baseline below 0 or above 120")
 SIMILAR_ID = Finding("doubtful", "similar_id", "its id differs from another only in case or leading zeros; kept apart")
 
-_FACTS = ("cohort", "enrolled", "sex", "education_years", "treatment_start", "dbs")
+_FACTS = (
+    "cohort",
+    "enrolled",
+    "sex",
+    "education_years",
+    "low_education",
+    "affected_side",
+    "diagnosis",
+    "treatment_start",
+    "dbs",
+)
 _AGE_TOLERANCE = 1.5  # ages are often given in whole years
 
 
 def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
     """The facts of each person. `mismatched` marks those whose new rows contradict their history."""
-    found = gather(frames, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
+    firsts = (frame.select("source_id", "file", "line").unique("source_id", keep="first") for frame in frames)
+    found = gather(firsts, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
     plain_id = pl.col("source_id").str.to_lowercase().str.strip_chars_start("0")
     findings.add(SIMILAR_ID, found.filter(plain_id.is_duplicated()))
     table = found.select("source_id").join(
@@ -26,6 +38,12 @@ def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, f
         table = table.join(
             settled(frames, fact, "source_id", findings).select("source_id", fact), "source_id", how="left"
         )
+
+    table = table.join(_deaths(frames), "source_id", how="left").with_columns(
+        low_education=pl.coalesce(pl.col("education_years") <= 12, "low_education"),
+        diagnosis_years=years_since_baseline(pl.col("diagnosis"), mapping),
+        death_years=years_since_baseline(pl.col("death"), mapping),
+    )
 
     ages = _baseline_ages(frames, visits, table, mapping, findings)
     age = pl.col("baseline_age")
@@ -39,6 +57,17 @@ def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, f
     other_age = ages.filter(((age - age.filter(is_stored).first()).abs() > _AGE_TOLERANCE).over("source_id"))
     mismatched = pl.concat([other_sex["source_id"], other_age["source_id"]])
     return table.with_columns(mismatched=pl.col("source_id").is_in(mismatched.implode())).sort("source_id")
+
+
+def _deaths(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Any record of a death counts. Beside `died`, a date is of the death only where that says yes."""
+    marked = (
+        frame if "died" in frame.columns else frame.with_columns(died=pl.col("death").is_not_null())
+        for frame in frames
+        if {"died", "death"} & set(frame.columns)
+    )
+    records = gather(marked, "died", "source_id", "death")
+    return records.group_by("source_id").agg(pl.col("died").any(), pl.col("death").filter("died").min())
 
 
 def _baseline_ages(

@@ -6,14 +6,14 @@ from enum import IntEnum
 import polars as pl
 
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.read.rows import role_type
+from nigra.etl.read.columns import role_type
 
 CONFLICT = Finding("rejected", "conflict", "another row gives another value and neither takes precedence")
 
 
 class Precedence(IntEnum):
     HISTORY = 0  # from the warehouse, when new visits are scored
-    FOLDED = 1  # from a visit that only fills another's gaps, as screening does for baseline
+    FOLDED = 1  # from a table or a visit that only fills gaps, as screening does for baseline
     OWN = 2
 
 

@@ -7,7 +7,7 @@ import polars as pl
 type Items = Sequence[pl.Expr]
 
 REPORTED = pl.col("reported")  # the source's own total, if it has one
-_EDUCATION = pl.col("education_years")
+FACTS = ("low_education", "is_patient")  # what the rules may ask of a person
 
 
 def _sum(items: Items) -> pl.Expr:
@@ -26,7 +26,7 @@ def _moca(items: Items) -> pl.Expr:
     """Twelve years of education or fewer earn a point. If they are unknown, the source's total may tell."""
     raw = _sum(items)
     point = pl.coalesce(
-        (_EDUCATION <= 12).cast(pl.Float64), pl.when((REPORTED - raw).is_in([0.0, 1.0])).then(REPORTED - raw)
+        pl.col("low_education").cast(pl.Float64), pl.when((REPORTED - raw).is_in([0.0, 1.0])).then(REPORTED - raw)
     )
     return pl.when(raw == 30).then(raw).otherwise(raw + point)
 
@@ -51,6 +51,15 @@ def _sum_until_stopped(items: Items) -> pl.Expr:
     return pl.coalesce(_sum(lengths), *reversed(endings), REPORTED)
 
 
+def _goetz(items: Items) -> pl.Expr:
+    """Half stages go with the stage below. Stage 0 has no formula."""
+    total, stage = items
+    converted = (
+        pl.when(stage >= 4).then(1.1 * total + 7.5).when(stage >= 3).then(1.2 * total + 1).otherwise(1.2 * total + 2.3)
+    )
+    return pl.when("is_patient", stage >= 1).then(converted)
+
+
 RULES: dict[str, Callable[[Items], pl.Expr]] = {
     "sum": _sum,
     "mean": lambda items: _sum(items) / len(items),
@@ -63,4 +72,6 @@ RULES: dict[str, Callable[[Items], pl.Expr]] = {
     "scopa_aut": _scopa_aut,
     "rbdsq": lambda items: _sum(items[:12]) + _any(items[12:]),
     "quip": _quip,
+    "goetz": _goetz,
+    "hentz": lambda items: pl.when("is_patient").then(items[0] + 7),
 }

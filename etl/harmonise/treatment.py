@@ -20,50 +20,75 @@ NO_STATE = Finding(
 )
 
 
+def as_periods(frame: pl.DataFrame) -> list[pl.DataFrame]:
+    """A visit's list of drugs as prescriptions that last for that visit. An empty list shows no treatment."""
+    if not {"drug", "visit"} <= set(frame.columns):
+        return [frame]
+    is_entry = pl.any_horizontal(pl.col("^(drug|strength|dose|strength_mg|daily_mg)$").is_not_null())
+    listed = frame.select("visit", "source_id", "file", "line", "precedence", "^age$", is_listed=True)
+    return [listed, frame.filter(is_entry).drop("visit", "^age$").with_columns(start="visit_time", stop="visit_time")]
+
+
 def doses(
     visits: pl.DataFrame, frames: list[pl.DataFrame], medications: pl.DataFrame, mapping: Mapping, findings: Findings
 ) -> pl.DataFrame:
     """`visits` with the LEDD columns, `is_untreated`, `is_on_drug` and `said_treated` (null if nothing was said)."""
-    new = [frame.filter(pl.col("precedence") > Precedence.HISTORY) for frame in frames]
-    has_log = any("drug" in frame.columns for frame in frames)
-    stated = settled(new, "ledd", "visit", findings).select("visit", stated="ledd")
-    exams = winners(gather(frames, "med_state", "visit"), ["visit"])
-    exams = exams.group_by("visit").agg(examined_treated=(pl.col("med_state") != "untreated").any())
-    first_start = medications.filter(is_dose_bearing).group_by("source_id").agg(first_start=pl.col("start").min())
-    logged = ledd_at(visits, medications, findings, is_complete=mapping.complete_medication_log)
-    for part in (logged, stated, exams, _stored_doses(frames)):
-        visits = visits.join(part, "visit", how="left", maintain_order="left")
-    visits = visits.join(first_start, "source_id", how="left", maintain_order="left")
-    visits = visits.with_columns(is_on_drug=(pl.col("is_ongoing") | (pl.col("stated") > 0)).fill_null(False))
-    time = pl.col("time")
-    stated_dose, examined_treated = pl.col("stated"), pl.col("examined_treated")
-    said_treated = pl.coalesce(
-        pl.when(stated_dose > 0).then(True), examined_treated, pl.when(stated_dose == 0).then(False)
-    )
-    visits = visits.with_columns(said_treated=said_treated)
-    last_said = pl.col("said_treated").forward_fill().over("source_id").fill_null(not mapping.complete_medication_log)
-    is_before_drugs = pl.col("first_start").is_null() | (time < pl.col("first_start"))
-    is_untreated = pl.coalesce(
-        ~pl.col("said_treated").or_(pl.col("is_on_drug")),
-        pl.lit(has_log) & is_before_drugs & ~last_said & pl.col("ledd_known").is_null(),
-        False,
-    )
-    visits = visits.with_columns(is_untreated=is_untreated)
-    from_log = pl.when("ledd_complete").then("ledd_known")
-    ledd = pl.coalesce(
-        pl.when(stated_dose > 0).then(stated_dose), pl.when("is_untreated").then(0.0), from_log, "stored"
-    )
-    visits = visits.with_columns(ledd=ledd)
-    findings.add(
-        NO_DOSE,
-        visits.filter(
-            examined_treated, pl.col("ledd").is_null(), pl.col("ledd_known").is_null(), has_log | (stated_dose == 0)
+    has_log = any(table.start for table in mapping.tables) and any("drug" in frame.columns for frame in frames)
+    visits = _evidence(visits, frames, medications, mapping, findings, has_log=has_log)
+    stated, examined_treated = pl.col("stated"), pl.col("examined_treated")
+    has_no_drug = pl.col("ledd_known").is_null()
+    says_none = (stated == 0) | (pl.col("is_listed") & has_no_drug)
+    visits = visits.with_columns(
+        is_on_drug=(pl.col("is_ongoing") | (stated > 0) | (pl.col("is_listed") & (pl.col("ledd_known") > 0))).fill_null(
+            False
         ),
+        said_treated=pl.coalesce(pl.when(stated > 0).then(True), examined_treated, pl.when(says_none).then(False)),
     )
+    last_said = pl.col("said_treated").forward_fill().over("source_id").fill_null(not mapping.complete_medication_log)
+    is_before_drugs = pl.col("first_start").is_null() | (pl.col("time") < pl.col("first_start"))
+    visits = visits.with_columns(
+        is_untreated=pl.coalesce(
+            ~(pl.col("said_treated") | pl.col("is_on_drug")),
+            is_before_drugs & ~last_said & has_no_drug & has_log,
+            False,
+        )
+    )
+    from_log = pl.when("ledd_complete").then("ledd_known")
+    visits = visits.with_columns(
+        ledd=pl.coalesce(pl.when(stated > 0).then(stated), pl.when("is_untreated").then(0.0), from_log, "stored")
+    )
+    findings.add(NO_DOSE, visits.filter(examined_treated, pl.col("ledd").is_null(), has_no_drug, says_none | has_log))
     return visits.with_columns(
         ledd_complete=pl.col("ledd").is_not_null(),
         ledd_known=pl.coalesce("ledd", pl.max_horizontal("ledd_known", "stored_known"), 0.0),
     )
+
+
+def _evidence(
+    visits: pl.DataFrame,
+    frames: list[pl.DataFrame],
+    medications: pl.DataFrame,
+    mapping: Mapping,
+    findings: Findings,
+    *,
+    has_log: bool,
+) -> pl.DataFrame:
+    """`visits` beside everything that the exams, the stated doses, the drugs and the history say of them."""
+    given = gather(frames, "ledd", "visit")
+    # A dose that only fills gaps yields to one that can be worked out drug by drug.
+    given = given.filter(pl.col("precedence") >= (Precedence.OWN if has_log else Precedence.FOLDED))
+    exams = winners(gather(frames, "med_state", "visit"), ["visit"])
+    parts = [
+        ledd_at(visits, medications, findings, is_complete=mapping.complete_medication_log),
+        settled([given], "ledd", "visit", findings).select("visit", stated="ledd"),
+        exams.group_by("visit").agg(examined_treated=(pl.col("med_state") != "untreated").any()),
+        gather(frames, "is_listed", "visit").select("visit").unique().with_columns(is_listed=True),
+        _stored_doses(frames),
+    ]
+    for part in parts:
+        visits = visits.join(part, "visit", how="left", maintain_order="left")
+    first_start = medications.filter(is_dose_bearing).group_by("source_id").agg(first_start=pl.col("start").min())
+    return visits.join(first_start, "source_id", how="left", maintain_order="left")
 
 
 def _stored_doses(frames: list[pl.DataFrame]) -> pl.DataFrame:
@@ -117,7 +142,9 @@ def milestones(
     was_treated = said_treated.filter(is_before).drop_nulls().last().fill_null(not mapping.complete_medication_log)
     with_dbs = gather(frames, "has_dbs", "visit").filter("has_dbs")["visit"].implode()
     seen = visits.group_by("source_id").agg(
-        logged_start=pl.when(~was_treated & first_start.first().is_finite()).then(first_start.first()),
+        logged_start=pl.when(
+            ~was_treated, first_start.first().is_finite(), any(table.start for table in mapping.tables)
+        ).then(first_start.first()),
         first_dbs_years=pl.col("years").filter(pl.col("visit").is_in(with_dbs)).min(),
     )
     return people.join(seen, "source_id", how="left", maintain_order="left").with_columns(

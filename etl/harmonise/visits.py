@@ -4,8 +4,9 @@ import polars as pl
 
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import Precedence, gather, settled, winners
+from nigra.etl.read.cells import TIME_ROLES
 from nigra.etl.read.recognise import matches
-from nigra.schemas.mapping import Mapping, Schedule
+from nigra.schemas.mapping import PERSON_ROLES, VISIT_ROLES, Grid, Mapping, Schedule
 
 NOT_A_VISIT = Finding("ignored", "not_a_visit", "its label is that of a log, not of a visit", costs_row=True)
 BLANK_FORM = Finding("ignored", "blank_form", "a form with nothing filled in", costs_row=True)
@@ -17,6 +18,7 @@ DATED_APART = Finding("doubtful", "dated_apart", "dated over six months from the
 OFF_SCHEDULE = Finding("doubtful", "off_schedule", "its visit is dated over a year from when it was due")
 
 _ONE_VISIT = Schedule(months={"BL": 0})
+_FOLDED, _OWN = pl.lit(Precedence.FOLDED, pl.Int8), pl.lit(Precedence.OWN, pl.Int8)
 
 
 def years_since_baseline(time: pl.Expr, mapping: Mapping) -> pl.Expr:
@@ -29,32 +31,56 @@ def schedule_of(mapping: Mapping) -> Schedule | None:
     return mapping.schedule or (None if any(table.time for table in mapping.tables) else _ONE_VISIT)
 
 
-def label_rows(frame: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
-    """Give each row its precedence and, under a schedule, its visit's label as the schedule spells it."""
-    frame = frame.with_columns(precedence=pl.lit(Precedence.OWN, pl.Int8))
+def participant_id(mapping: Mapping) -> pl.Expr:
+    """The source's name and its id, unless the id's prefix shows whose person of another source this is."""
+    source_id = pl.col("source_id")
+    known = (
+        pl.when(source_id.str.starts_with(prefix)).then(f"{source}:" + source_id.str.strip_prefix(prefix))
+        for prefix, source in mapping.same_people.items()
+    )
+    return pl.coalesce(*known, f"{mapping.source}:" + source_id)
+
+
+def label_rows(frame: pl.DataFrame, mapping: Mapping, findings: Findings) -> list[pl.DataFrame]:
+    """`frame` with each row's precedence and label, and apart from it what it says of people, which needs no visit."""
+    fills_gaps = pl.col("fills_gaps") if "fills_gaps" in frame.columns else pl.lit(False)
+    frame = frame.with_columns(precedence=pl.when(fills_gaps).then(_FOLDED).otherwise(_OWN))
+    facts = [role for role in PERSON_ROLES if role in frame.columns]
+    measures = [name for name in frame.columns if name in mapping.dictionary]
+    if not (measures or VISIT_ROLES & set(frame.columns)):
+        return [frame]
+    people = [frame.select("source_id", "file", "line", "precedence", *facts)] if facts else []
+    frame = frame.drop(facts).with_columns(is_only_of_visit=not facts)
     if "prefer_latest" in frame.columns:
         frame = frame.rename({"prefer_latest": "preference"})
     elif "prefer_filled" in frame.columns:
         frame = frame.with_columns(preference=pl.col("prefer_filled").is_not_null().cast(pl.Float64))
-    measures = [name for name in frame.columns if name in mapping.dictionary]
-    if measures and mapping.skip_blank_forms:
+    if measures and mapping.skip_blank_forms and not facts:
         is_blank = pl.all_horizontal(pl.col(measures).is_null())
         findings.add(BLANK_FORM, frame.filter(is_blank))
         frame = frame.filter(~is_blank)
     schedule = schedule_of(mapping)
-    if schedule is _ONE_VISIT and (measures or {"age", "ledd", "med_state", "has_dbs"} & set(frame.columns)):
-        return frame.with_columns(label=pl.lit("BL"))
-    if schedule is None or "label" not in frame.columns:
-        return frame
+    if schedule is _ONE_VISIT:
+        frame = frame.with_columns(label=pl.lit("BL"))
+    return [*people, _by_schedule(frame, schedule, findings) if schedule else frame]
+
+
+def _by_schedule(frame: pl.DataFrame, schedule: Schedule, findings: Findings) -> pl.DataFrame:
+    """Spell each label as the schedule does, and fold the visits that only fill gaps into their targets."""
     spelling = {label.upper(): label for label in schedule.months}
     fold = {label.upper(): target.upper() for label, target in schedule.fold.items()}
-    label = pl.col("label").str.to_uppercase()
-    is_log = pl.col("label").is_in([text for text in frame["label"].unique() if matches(text, schedule.not_visits)])
-    findings.add(NOT_A_VISIT, frame.filter(is_log))
-    return frame.filter(~is_log).with_columns(
-        label=label.replace(fold).replace(spelling),
-        precedence=pl.when(label.is_in(list(fold))).then(pl.lit(Precedence.FOLDED, pl.Int8)).otherwise("precedence"),
+    labels, folded = {}, []
+    for text in frame["label"].unique():
+        stem = text.upper().partition(schedule.repeat_mark)[0] if schedule.repeat_mark else text.upper()
+        target = fold.get(stem, stem)
+        labels[text] = None if matches(text, schedule.not_visits) else spelling.get(target, target)
+        folded += [text] * (target != text.upper())
+    frame = frame.with_columns(
+        label=pl.col("label").replace_strict(labels, return_dtype=pl.String),
+        precedence=pl.when(pl.col("label").is_in(folded)).then(_FOLDED).otherwise("precedence"),
     )
+    findings.add(NOT_A_VISIT, frame.filter("is_only_of_visit", pl.col("label").is_null()))
+    return frame.drop_nulls("label")
 
 
 def align(frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -62,8 +88,7 @@ def align(frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> t
     schedule = schedule_of(mapping)
     key = "label" if schedule else "time"
     keys = ["source_id", key]
-    # An age alone does not show that a visit took place.
-    shown = [frame for frame in frames if {"time", "ledd", "med_state", *mapping.dictionary} & set(frame.columns)]
+    shown = [frame for frame in frames if _shows_visits(frame, mapping)]
     rows = gather(shown, key, "source_id", "label", "time")
     visits = (
         winners(rows, keys)
@@ -81,19 +106,40 @@ def align(frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> t
     unplaced = visits.filter(pl.col("years").is_null())
     visits = visits.drop_nulls("years").sort("source_id", "years", key).with_row_index("visit")
 
+    if mapping.grid:
+        visits = _on_grid(visits, mapping.grid)
+
     numbered = []
     for frame in frames:
         if key in frame.columns:
             frame = frame.join(visits.select(*keys, "visit", visit_time="time"), keys, how="left")
-            strays = frame.filter(pl.col("visit").is_null())
+            strays = frame.filter(pl.col("visit").is_null(), pl.all_horizontal(True, pl.col("^is_only_of_visit$")))
             findings.add(NO_TIME, strays.join(unplaced, keys, how="semi"))
             findings.add(NO_VISIT, strays.join(unplaced, keys, how="anti"))
             frame = frame.drop_nulls("visit")
             if "time" in frame.columns:
                 is_apart = (pl.col("time") - pl.col("visit_time")).abs() > mapping.ticks_per_year / 2
                 findings.add(DATED_APART, frame.filter(is_apart))
-        numbered.append(frame.drop("visit_time", strict=False))
+        numbered.append(frame)
     return _named(visits, mapping), numbered
+
+
+def _shows_visits(frame: pl.DataFrame, mapping: Mapping) -> bool:
+    """An age alone does not show that a visit took place."""
+    has_times = "time" in frame.columns and bool(frame["time"].count())
+    return has_times or not {"ledd", "med_state", "drug", *mapping.dictionary}.isdisjoint(frame.columns)
+
+
+def _on_grid(visits: pl.DataFrame, grid: Grid) -> pl.DataFrame:
+    """Give each due time to the encounter nearest to it. Its own time stays as it is."""
+    months = 12 * pl.col("years")
+    visits = visits.with_columns(nearest=(months / grid.every_months).round() * grid.every_months + 0.0)
+    gap = (months - pl.col("nearest")).abs()
+    is_match = (gap <= grid.window_months) & (gap.rank("ordinal").over("source_id", "nearest") == 1)
+    name = pl.col("nearest").cast(pl.String).str.strip_suffix(".0") + " months"
+    return visits.with_columns(
+        due=pl.when(is_match).then(pl.col("nearest") / 12), label=pl.when(is_match).then(name).otherwise("label")
+    )
 
 
 def _on_years(visits: pl.DataFrame, frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> pl.DataFrame:
@@ -110,11 +156,13 @@ def _on_years(visits: pl.DataFrame, frames: list[pl.DataFrame], mapping: Mapping
         visits = visits.with_columns(found=found, counted_back=pl.when(is_anchor).then((time - due * ticks).round()))
         counted_back = pl.col("counted_back").min().over("source_id")
         baseline = pl.coalesce("found", counted_back, time.min().over("source_id"))
+        if not any(table.roles.keys() & set(TIME_ROLES) - {"time"} for table in mapping.tables):
+            baseline = baseline.fill_null(0)  # with no other date to compare with, any clock will do
     else:
         baseline = pl.col("baseline").fill_null(0)
     visits = visits.with_columns(baseline_time=baseline, is_dated=time.is_not_null())
     visits = visits.with_columns(years=pl.coalesce(years_since_baseline(time, mapping), due.round(12)))
-    if any(table.time for table in mapping.tables):
+    if visits["is_dated"].any():
         findings.add(UNDATED, visits.filter(time.is_null() & due.is_not_null()))
     findings.add(OFF_SCHEDULE, visits.filter((pl.col("years") - due).abs() > 1))
     return visits.with_columns(time=pl.coalesce(time, pl.col("baseline_time") + due * ticks))
@@ -129,9 +177,10 @@ def _named(visits: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
     else:
         date = pl.date(1970 + ticks // 12, ticks % 12 + 1, 1) if mapping.month_only else ticks.cast(pl.Date)
         when = date.dt.to_string("%Y-%m" if mapping.month_only else "%Y-%m-%d")
-    participant = f"{mapping.source}:" + pl.col("source_id")
+    participant = participant_id(mapping)
     return visits.with_columns(
         date=date,
+        due_years="due",
         label=pl.coalesce("label", when),
         participant_id=participant,
         visit_id=participant + ":" + (pl.col("label") if schedule_of(mapping) else when),

@@ -31,7 +31,18 @@ LIMITS = {
     "ledd": Concept(minimum=0, maximum=10_000),
     **dict.fromkeys(["strength_mg", "units_per_dose", "doses_per_day", "daily_mg"], Concept(minimum=0)),
 }
-TIME_ROLES = ("time", "baseline", "birth", "treatment_start", "dbs", "start", "stop", "prefer_latest")
+TIME_ROLES = (
+    "time",
+    "baseline",
+    "birth",
+    "diagnosis",
+    "death",
+    "treatment_start",
+    "dbs",
+    "start",
+    "stop",
+    "prefer_latest",
+)
 
 
 def whole(text: str) -> str:
@@ -86,6 +97,7 @@ class CellReaders:
             value = self._number(text.removesuffix(concept.unit or "").strip(), origin)
             if isinstance(value, Finding):
                 return value
+            value *= origin.scale
             is_off_step = step and abs(value / step - round(value / step)) > 1e-9
             is_outside = (low is not None and value < low) or (high is not None and value > high)
             return out_of_range if is_off_step or is_outside else value
@@ -106,9 +118,10 @@ class CellReaders:
 
     def _time(self, text: str, role: str, origin: Origin) -> float | Finding:
         if self.mapping.time_unit != "date":
-            return self._number(text, origin)
+            value = self._number(text, origin)
+            return value if isinstance(value, Finding) else value * origin.scale
         is_birth = role == "birth"
         when = read_date(text, self.date_order, date.today().year + (-_YOUNGEST_AGE if is_birth else 5))
-        if when is None or (when.precision == "year" and not is_birth):
+        if when is None or (when.precision == "year" and role not in ("birth", "diagnosis")):
             return NOT_A_DATE
         return float(when.ticks(self.mapping.month_only and role != "prefer_latest"))

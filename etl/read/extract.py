@@ -10,10 +10,11 @@ import polars as pl
 from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.read.files import MAPPING_FILE, SYNTHETIC_MARK, RawFile
+from nigra.etl.read.pdbp import forms
 from nigra.etl.read.recognise import Fit, best_fit, download_date
 from nigra.etl.read.rows import RowReader
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
-from nigra.schemas.mapping import Mapping
+from nigra.schemas.mapping import Mapping, Table
 from nigra.schemas.mapping_file import parse_mapping
 from nigra.schemas.sources import BUILT_IN
 
@@ -48,62 +49,86 @@ def split_by_source(files: Sequence[RawFile]) -> list[tuple[Mapping | None, list
     return [(None if folder is None else own[folder], members) for folder, members in groups.items()]
 
 
-def read_built_in(files: Sequence[RawFile]) -> list[Extract]:
+def read_built_in(files: Iterable[RawFile]) -> list[Extract]:
     """Each of the built-in sources that `files` hold."""
-    return [read_extract(files, mapping) for mapping in BUILT_IN]
+    return _Reading(BUILT_IN).extracts(files)
 
 
 def read_extract(files: Iterable[RawFile], mapping: Mapping) -> Extract:
     """Recognise and read every file that `mapping` describes, and list the others."""
-    extract = Extract(mapping)
-    newest: dict[int, RawFile] = {}  # by the id of each table that was found, its newest file
-    misfits: dict[str, Fit] = {}
-    marks = set()
-    for file in sorted(files, key=lambda file: download_date(file.name), reverse=True):
-        if file.path.name in (MAPPING_FILE, SYNTHETIC_MARK):
-            continue
-        if file.path.suffix.lower() not in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ""):
-            extract.findings.add_file(UNKNOWN_FILE, file.name)
-            continue
-        content = file.content()
-        if not content.strip() and file.path.suffix.lower() == ".csv":
+    return _Reading([mapping]).extracts(files)[0]
+
+
+class _Reading:
+    """One pass over files that may belong to any of some mappings."""
+
+    def __init__(self, mappings: Sequence[Mapping]) -> None:
+        self.mappings = mappings
+        self.found: dict[str, Extract] = {}
+        self.newest: dict[object, tuple[RawFile, Table]] = {}  # for each kind of table, its newest file
+        self.passed_over: dict[str, Fit | None] = {}
+
+    def extracts(self, files: Iterable[RawFile]) -> list[Extract]:
+        for file in sorted(files, key=lambda file: download_date(file.name), reverse=True):
+            if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK):
+                self._read(file)
+        self._refuse_misfits()
+        extracts = [self.found[mapping.source] for mapping in self.mappings if mapping.source in self.found]
+        for name in self.passed_over:
+            extracts[0].findings.add_file(UNKNOWN_FILE, name)
+        return extracts
+
+    def _read(self, file: RawFile) -> None:
+        suffix = file.path.suffix.lower()
+        content = file.content() if suffix in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, "") else b""
+        if suffix == ".csv" and (not content or content.isspace()):
             raise InputError(f"{file.name} is empty, so it was cut short; copy or download it again, or remove it.")
-        for name, candidates in headers(file.name, content):
-            fit = best_fit(file.name, candidates, mapping)
-            if fit is None or not fit.is_usable:
-                extract.findings.add_file(UNKNOWN_FILE, name)
-                misfits |= {name: fit} if fit else {}
-                continue
-            sheet = fit.header.read()
-            num_rows = len(sheet.lines) + len(sheet.ragged)
-            extract.files[name] = (hashlib.sha256(content).hexdigest(), num_rows)
-            marks.add(file.synthetic)
-            rival = newest.setdefault(id(fit.table), file)
-            if mapping.newest_file_wins and download_date(rival.name) > download_date(file.name):
-                extract.findings.add_file(OLDER_COPY, name, rows=num_rows)
+        sheets = list(headers(file.name, content)) if content else []
+        if any(mapping.layout == "pdbp" for mapping in self.mappings):
+            sheets = [form for sheet in sheets for form in forms(*sheet)]
+        digest = hashlib.sha256(content).hexdigest()
+        for name, candidates in sheets or [(file.name, [])]:
+            fit = best_fit(file.name, candidates, self.mappings)
+            if fit and fit.is_usable:
+                self._take(file, digest, fit)
             else:
-                extract.frames += RowReader(fit, sheet, extract.findings).frames()
-    _refuse_misfits(misfits, mapping, set(newest))
-    if len(marks) > 1:
-        raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
-    extract.synthetic = True in marks
-    return extract
+                self.passed_over[name] = fit
 
+    def _take(self, file: RawFile, digest: str, fit: Fit) -> None:
+        mapping, sheet = fit.mapping, fit.header.read()
+        extract = self.found.setdefault(mapping.source, Extract(mapping, file.synthetic))
+        if extract.synthetic != file.synthetic:
+            raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
+        num_rows = len(sheet.lines) + len(sheet.ragged)
+        extract.files[sheet.name] = (digest, num_rows)
+        rival, its_table = self.newest.setdefault(_kind(fit), (file, fit.table))
+        if mapping.newest_file_wins and download_date(rival.name) > download_date(file.name):
+            extract.findings.add_file(OLDER_COPY, sheet.name, rows=num_rows)
+        elif its_table is not fit.table:
+            raise InputError(f"{rival.name} and {file.name} are two layouts of one table; remove the older one.")
+        else:
+            extract.frames += RowReader(fit, sheet, extract.findings).frames()
 
-def _refuse_misfits(misfits: dict[str, Fit], mapping: Mapping, found: set[int]) -> None:
-    """Passing over a table that only lacks its key would publish a cohort without it."""
-    for name, fit in misfits.items():
-        is_needed = id(fit.table) not in found and fit.num_found > 1
-        if fit.looks_like_table and (is_needed or fit.num_found >= _UNMISTAKABLE_COLUMNS):
-            raise (InputError if found else NothingRecognisedError)(
-                f"{name} has no column {' or '.join(fit.absent_keys)}, which {mapping.source} needs to tell whose row "
-                "it is and when; restore the column, or give a mapping that fits the file."
+    def _refuse_misfits(self) -> None:
+        """Passing over a table that only lacks its key would publish a cohort without it."""
+        misfits = {name: fit for name, fit in self.passed_over.items() if fit and fit.num_found > 1}
+        for name, fit in misfits.items():
+            is_needed = _kind(fit) not in self.newest and (not self.found or fit.mapping.source in self.found)
+            if fit.looks_like_table and (is_needed or fit.num_found >= _UNMISTAKABLE_COLUMNS):
+                raise (InputError if self.found else NothingRecognisedError)(
+                    f"{name} has no column {' or '.join(fit.absent_keys)}, which {fit.mapping.source} needs to tell "
+                    "whose row it is and when; restore the column, or give a mapping that fits the file."
+                )
+        if not self.found:
+            hint = ""
+            if len(self.mappings) == 1 and misfits:
+                name, fit = max(misfits.items(), key=lambda item: item[1].num_found)
+                hint = f" ({name} lacks {', '.join((fit.absent_keys + fit.absent_contents)[:4])})"
+            sources = " or ".join(mapping.source for mapping in self.mappings)
+            raise NothingRecognisedError(
+                f"No file has the columns of a table of {sources}{hint}; give a --mapping that fits your files."
             )
-    if not found:
-        closest = max(misfits.items(), key=lambda item: item[1].num_found, default=None)
-        hint = ""
-        if closest and closest[1].num_found > 1:
-            hint = f" ({closest[0]} lacks {', '.join((closest[1].absent_keys + closest[1].absent_contents)[:4])})"
-        raise NothingRecognisedError(
-            f"No file has the columns of a {mapping.source} table{hint}; for a table of your own, give a --mapping."
-        )
+
+
+def _kind(fit: Fit) -> object:
+    return fit.mapping.source, fit.table.name or id(fit.table)

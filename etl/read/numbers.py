@@ -8,6 +8,7 @@ from nigra.etl.findings import Finding
 
 NOT_A_NUMBER = Finding("rejected", "not_a_number", "not a number")
 CENSORED = Finding("rejected", "censored", "beyond the assay's limit, so the value is not known")
+BANDED = Finding("rejected", "banded", "a band of values, so the value is not known")
 
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -45,6 +46,8 @@ def read_number(text: str, mark: str | None, place: str) -> float | Finding:
     readings = _readings(text)
     if len(set(readings.values())) == 1:
         return readings.popitem()[1]
+    if not readings and re.fullmatch(r"\d+ ?(\+|[-\u2013] ?\d+)", text):
+        return BANDED
     if not readings:
         return CENSORED if re.match(r"[<>\u2264\u2265]|(below|above) ", text, re.IGNORECASE) else NOT_A_NUMBER
     if mark is None and "," in text:

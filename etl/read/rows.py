@@ -1,19 +1,17 @@
 """A recognised sheet as typed rows: one column for each role and concept."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.read.cells import LIMITS, TIME_ROLES, CellReaders, Reader, whole
-from nigra.etl.read.dates import date_order
-from nigra.etl.read.numbers import decimal_mark
+from nigra.etl.read.cells import whole
+from nigra.etl.read.columns import ColumnReader
 from nigra.etl.read.recognise import Fit, matches
-from nigra.etl.read.sheets import Column, Sheet
+from nigra.etl.read.sheets import Sheet
 from nigra.schemas.mapping import Origin
 
 MAX_DAMAGE = 0.2  # the share of a file's rows, or of its filled cells, that may be unreadable
@@ -25,177 +23,109 @@ NO_KEY = Finding("rejected", "no_key", "missing or unreadable, so the row cannot
 NOT_MAPPED = Finding("ignored", "not_mapped", "rows of kinds that the mapping does not read")
 ABSENT_COLUMN = Finding("doubtful", "absent_column", "not in the file, so it is missing for everyone")
 OTHER_UNIT = Finding("rejected", "other_unit", "not in the concept's unit, and units are never merged", costs_row=True)
-CONTRADICTION = Finding("doubtful", "state_contradiction", "its columns disagree on the state; the first one is used")
 
 
-def role_type(role: str) -> type[pl.DataType]:
-    if role in LIMITS or role in TIME_ROLES:
-        return pl.Float64
-    return pl.Boolean if role in ("enrolled", "has_dbs") else pl.String
-
-
-@dataclass
 class RowReader:
     """Reads one sheet by the table that it fits."""
 
-    fit: Fit
-    sheet: Sheet
-    findings: Findings
-    num_cells: int = 0
-    num_bad_cells: int = 0
-    first_fault: str = ""
+    def __init__(self, fit: Fit, sheet: Sheet, findings: Findings) -> None:
+        self.fit, self.table, self.sheet, self.findings = fit, fit.table, sheet, findings
+        self.columns = ColumnReader(fit, sheet, findings)
 
     def frames(self) -> list[pl.DataFrame]:
         """The sheet's rows: one frame for a wide table, and one for each concept of a long table."""
-        table, name = self.fit.table, self.sheet.name
+        table, name = self.table, self.sheet.name
         for column in self.fit.absent_contents:
             self.findings.add_file(ABSENT_COLUMN.about(column), name)
         self.findings.add_lines(RAGGED, name, list(self.sheet.ragged))
         sheet = self._wanted_rows()
         roles = {role: origins for role, origins in table.roles.items() if role not in ("measure", "value")}
-        rows = pl.DataFrame({"line": sheet.lines}).with_columns(
-            *(self._role(sheet, role, origins) for role, origins in roles.items()), file=pl.lit(name)
+        everything = pl.DataFrame({"line": sheet.lines}).with_columns(
+            *(self.columns.role(sheet, role, origins) for role, origins in roles.items()),
+            file=pl.lit(name),
+            fills_gaps=table.fills_gaps,
         )
-        is_placed = self._is_placed(rows)
-        self._refuse_damage(len(self.sheet.ragged) + int((~is_placed).sum()))
-        rows, sheet = rows.filter(is_placed).rename({"participant": "source_id"}), sheet.take(is_placed.to_numpy())
+        is_placed = self._is_placed(everything)
+        num_rows = len(self.sheet.lines) + len(self.sheet.ragged)
+        self._refuse_damage(len(self.sheet.ragged) + int((~is_placed).sum()), num_rows, "rows")
+        everything = everything.rename({"participant": "source_id"})
+        rows, sheet = everything.filter(is_placed), sheet.take(is_placed.to_numpy())
         if table.drug:
-            rows = pl.concat([rows, self._unreadable_prescriptions()], how="diagonal_relaxed")
-            frames = [rows.with_columns(only_parkinsons_drugs=table.only_parkinsons_drugs)]
+            frames = [self._prescriptions(rows), self._unplaced_prescriptions(everything.filter(~is_placed))]
         elif table.measure:
             frames = list(self._long(sheet, rows))
         else:
-            present = {name: origins for name, origins in table.measures.items() if self._columns(sheet, origins)}
-            frames = [rows.with_columns(self._measure(sheet, name, origins) for name, origins in present.items())]
-        if self.num_bad_cells > max(_ALWAYS_TOLERATED, MAX_DAMAGE * self.num_cells):
-            raise InputError(
-                f"Over {MAX_DAMAGE:.0%} of the cells in {name} are unreadable, such as {self.first_fault}; "
-                "correct the file or its mapping."
-            )
+            frames = [rows.with_columns(self.columns.measures(sheet, table.measures)), *self._exams(sheet, rows)]
+        self._refuse_damage(self.columns.num_bad_cells, self.columns.num_cells, "cells")
         return frames
 
-    @cached_property
-    def _readers(self) -> CellReaders:
-        mapping, table, name = self.fit.mapping, self.fit.table, self.sheet.name
-        times = [origins for role, origins in table.roles.items() if role in TIME_ROLES]
-        numeric = [table.value, *(origins for role, origins in table.roles.items() if role in LIMITS)]
-        numeric += [] if table.measure else table.measures.values()
-        dates, numeric = (times, numeric) if mapping.time_unit == "date" else ([], numeric + times)
-
-        def texts(roles: list[tuple[Origin, ...]]) -> set[str]:
-            return {
-                text for origins in roles for _, cells in self._columns(self.sheet, origins) for text in cells.texts
-            }
-
-        order = mapping.date_order or date_order(texts(dates), name, month_only=mapping.month_only)
-        return CellReaders(name, mapping, table.unrated, mapping.decimal or decimal_mark(texts(numeric)), order)
-
-    def _columns(self, sheet: Sheet, origins: Sequence[Origin]) -> list[tuple[Origin, Column]]:
-        """The cells of each of `origins` that the sheet has."""
-        found = []
-        for origin in origins:
-            if origin.column is None:
-                found.append((origin, Column([origin.constant or ""], np.zeros(len(sheet.lines), dtype=np.int32))))
-            elif (position := self.fit.position(origin.column, sheet.name)) is not None:
-                found.append((origin, sheet.columns[position]))
-        return found
+    def _refuse_damage(self, num_damaged: int, num_read: int, things: str) -> None:
+        if num_damaged > max(_ALWAYS_TOLERATED, MAX_DAMAGE * num_read) or num_damaged == num_read > 0:
+            is_ragged = things == "rows" and self.sheet.ragged
+            example = f"line {min(self.sheet.ragged)} ({RAGGED.message})" if is_ragged else self.columns.first_fault
+            raise InputError(
+                f"Over {MAX_DAMAGE:.0%} of the {things} in {self.sheet.name} are unreadable, such as {example}; "
+                "correct the file or its mapping."
+            )
 
     def _wanted_rows(self) -> Sheet:
-        table, sheet = self.fit.table, self.sheet
-        origin, ids = self._columns(sheet, table.participant)[0]
+        table, sheet = self.table, self.sheet
+        origin, ids = self.columns.cells(sheet, table.participant)[0]
         is_header = ids.holds(lambda text: text.casefold() == (origin.column or "").casefold() != "")
         self.findings.add_lines(REPEATED_HEADER, sheet.name, sheet.lines[is_header])
-        sheet = sheet.take(~is_header)
-        wanted = np.ones(len(sheet.lines), dtype=bool)
+        wanted = ~is_header
         for column, entry in table.where.items():
             wanted &= self._holds(sheet, [Origin(column=column)], [entry])
         if table.measure:
             wanted &= self._holds(
-                sheet, table.measure, [name for concept in table.measures for name in self._entries(concept)]
+                sheet, table.measure, [name for each in table.measures for name in self._entries(each)]
             )
-        if not wanted.all():
-            self.findings.add_file(NOT_MAPPED, sheet.name, rows=int((~wanted).sum()))
+        if num_others := int((~wanted & ~is_header).sum()):
+            self.findings.add_file(NOT_MAPPED, sheet.name, rows=num_others)
         return sheet.take(wanted)
 
     def _entries(self, concept: str) -> list[str]:
-        return [origin.column or "" for origin in self.fit.table.measures[concept]]
+        return [origin.column or "" for origin in self.table.measures[concept]]
 
-    def _holds(self, sheet: Sheet, origins: Sequence[Origin], entries: list[str]) -> np.ndarray:
-        return self._columns(sheet, origins)[0][1].holds(lambda text: matches(whole(text), entries))
-
-    def _read(self, sheet: Sheet, origin: Origin, cells: Column, read: Reader, role: str) -> pl.Series:
-        """One column's values. In a prescription, NaN tells an unreadable number or date from an empty one."""
-        results = [read(text) for text in cells.texts]
-        self.num_cells += int(np.array([result is not None for result in results], dtype=bool)[cells.index].sum())
-        for finding in {result for result in results if isinstance(result, Finding)}:
-            lines = sheet.lines[np.array([result == finding for result in results])[cells.index]]
-            self.findings.add_lines(finding.about(origin.column or role), sheet.name, lines)
-            if finding.severity == "rejected" and finding.code != "censored" and len(lines):
-                self.num_bad_cells += len(lines)
-                self.first_fault = self.first_fault or f"{origin.column} on line {lines[0]} ({finding.message})"
-        dtype = role_type(role) if role in self.fit.table.roles else pl.Float64
-        unreadable = np.nan if self.fit.table.drug and dtype == pl.Float64 else None
-        values = [unreadable if isinstance(result, Finding) else result for result in results]
-        return pl.Series(role, values, dtype=dtype).gather(cells.index)
-
-    def _role(self, sheet: Sheet, role: str, origins: Sequence[Origin]) -> pl.Expr:
-        choices = [
-            self._read(sheet, origin, cells, self._readers.for_role(role, origin), role)
-            for origin, cells in self._columns(sheet, origins)
-        ]
-        if role == "med_state" and len(choices) > 1:
-            said = {
-                state: pl.any_horizontal((each == state).fill_null(False) for each in choices)
-                for state in ("on", "off", "untreated", "unknown")
-            }
-            clash = (said["on"] & said["off"]) | (said["untreated"] & (said["on"] | said["off"] | said["unknown"]))
-            self.findings.add_lines(CONTRADICTION, sheet.name, sheet.lines[pl.select(clash).to_series().to_numpy()])
-        return pl.coalesce(*choices, pl.lit(None, role_type(role))).alias(role)
-
-    def _measure(self, sheet: Sheet, name: str, origins: Sequence[Origin]) -> pl.Expr:
-        concept = self.fit.mapping.dictionary[name]
-        choices = [
-            self._read(sheet, origin, cells, self._readers.for_concept(concept, origin), name)
-            for origin, cells in self._columns(sheet, origins)
-        ]
-        return pl.coalesce(choices).alias(name)
+    def _holds(self, sheet: Sheet, origins: Sequence[Origin], entries: list[str]) -> NDArray[np.bool_]:
+        return self.columns.cells(sheet, origins)[0][1].holds(lambda text: matches(whole(text), entries))
 
     def _is_placed(self, rows: pl.DataFrame) -> pl.Series:
         """A row needs its person and, if it belongs to a visit, what identifies that visit."""
-        visit_key = "label" if self.fit.mapping.schedule else "time"
         is_placed = pl.repeat(True, rows.height, eager=True)
-        for role in ("participant", visit_key):
-            if role in rows.columns:
-                subject = self.fit.table.roles[role][0].column or role
-                self.findings.add(NO_KEY.about(subject), rows.filter(is_placed & rows[role].is_null()))
-                if rows[role].has_nulls():
-                    self.first_fault = (
-                        self.first_fault or f"{subject} on line {rows.filter(rows[role].is_null())['line'][0]} (empty)"
-                    )
+        for role in ("participant", "label" if self.fit.mapping.schedule else "time"):
+            if role in rows.columns and (lost := rows.filter(is_placed & rows[role].is_null())).height:
+                column = self.table.roles[role][0].column
+                self.findings.add(NO_KEY.about(column or role), lost)
+                self.columns.note_fault(column, lost["line"][0], "empty")
                 is_placed &= rows[role].is_not_null()
         return is_placed
 
-    def _refuse_damage(self, num_damaged: int) -> None:
-        sheet = self.sheet
-        num_rows = len(sheet.lines) + len(sheet.ragged)
-        if num_damaged > max(_ALWAYS_TOLERATED, MAX_DAMAGE * num_rows) or num_damaged == num_rows > 0:
-            example = f"line {min(sheet.ragged)} ({RAGGED.message})" if sheet.ragged else self.first_fault
-            raise InputError(
-                f"Over {MAX_DAMAGE:.0%} of the rows in {sheet.name} are unreadable, such as {example}; "
-                "correct the file or its mapping."
-            )
+    def _exams(self, sheet: Sheet, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The exams that have columns of their own. Sources repeat an untreated exam under both headings."""
+        says = {"med_state": pl.col("med_state") == "untreated", "ledd": pl.col("ledd") == 0}
+        is_untreated = pl.coalesce(*(said for role, said in says.items() if role in rows.columns), False)
+        keys = [name for name in ("source_id", "label", "time", "file", "line", "fills_gaps") if name in rows.columns]
+        for state, measures in (("off", self.table.off), ("on", self.table.on)):
+            if values := self.columns.measures(sheet, measures):
+                stated = pl.when(is_untreated).then(pl.lit("untreated")).otherwise(pl.lit(state))
+                exams = rows.select(*keys, *values, med_state=stated)
+                yield exams.filter(pl.any_horizontal(pl.exclude(*keys, "med_state").is_not_null()))
 
     def _long(self, sheet: Sheet, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        table = self.fit.table
+        table = self.table
         for name, origins in table.measures.items():
             is_measure = self._holds(sheet, table.measure, self._entries(name))
             if table.unit:
                 is_measure &= self._in_unit(rows, is_measure, name)
             if is_measure.any():
-                value = [origin.model_copy(update={"codes": origins[0].codes | origin.codes}) for origin in table.value]
-                yield rows.filter(is_measure).with_columns(self._measure(sheet.take(is_measure), name, value))
+                own = {"codes": origins[0].codes, "scale": origins[0].scale}
+                value = [
+                    origin.model_copy(update=own | {"codes": origins[0].codes | origin.codes}) for origin in table.value
+                ]
+                yield rows.filter(is_measure).with_columns(self.columns.measure(sheet.take(is_measure), name, value))
 
-    def _in_unit(self, rows: pl.DataFrame, is_measure: np.ndarray, name: str) -> np.ndarray:
+    def _in_unit(self, rows: pl.DataFrame, is_measure: NDArray[np.bool_], name: str) -> NDArray[np.bool_]:
         units = rows["unit"].str.to_lowercase().str.replace_all(" ", "")
         unit = self.fit.mapping.dictionary[name].unit
         if unit is None:
@@ -206,13 +136,20 @@ class RowReader:
         self.findings.add(OTHER_UNIT.about(name), rows.filter(is_measure & ~in_unit))
         return in_unit
 
-    def _unreadable_prescriptions(self) -> pl.DataFrame:
+    def _prescriptions(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.table.dose:
+            texts = [role for role in ("dose", "dose_unit", "directions") if role in rows.columns]
+            rows = rows.with_columns(
+                directions=pl.concat_str(texts, separator=" ", ignore_nulls=True).replace("", None)
+            )
+        # A drug that the source itself gives an LEDD is for Parkinson's, whether or not we know its name.
+        is_reported = pl.col("reported_ledd").is_not_null() if self.table.reported_ledd else pl.lit(False)
+        return rows.with_columns(only_parkinsons_drugs=is_reported | self.table.only_parkinsons_drugs)
+
+    def _unplaced_prescriptions(self, undated: pl.DataFrame) -> pl.DataFrame:
         """Dropping a damaged prescription would lower its owner's LEDD unnoticed, so it stays as an unknown drug."""
-        position = self.fit.position(self.fit.table.participant[0].column or "", self.sheet.name) or 0
-        owners = {
-            line: whole(cells[position].strip()) for line, cells in self.sheet.ragged.items() if cells[position + 1 :]
-        }
-        columns = {"line": list(owners), "source_id": list(owners.values())}
-        return pl.DataFrame(columns, {"line": pl.Int64, "source_id": pl.String}).with_columns(
-            file=pl.lit(self.sheet.name)
-        )
+        at = self.fit.position(self.table.participant[0].column or "", self.sheet.name) or 0
+        owners = [(line, whole(cells[at].strip())) for line, cells in self.sheet.ragged.items() if cells[at + 1 :]]
+        ragged = pl.DataFrame(owners, {"line": pl.Int64, "source_id": pl.String}, orient="row")
+        lost = pl.concat([ragged, undated.select(ragged.columns)]).drop_nulls()
+        return lost.with_columns(file=pl.lit(self.sheet.name), start=pl.lit(None, pl.Float64))

@@ -11,6 +11,14 @@ MOCA = {
     **items("MoCA", numbered("moca", "MoCA", ["serial_sevens"]), 3),
     **items("MoCA", numbered("moca", "MoCA", ["sentences", "abstraction"]), 2),
 }
+_SECTION_POINTS = {"visuospatial": 5, "naming": 3, "digits": 2, "letters": 1, "sevens": 3, "repetition": 2}
+_SECTION_POINTS |= {"fluency": 1, "abstraction": 2, "recall": 5, "orientation": 6}
+MOCA_SECTIONS = {
+    f"moca_section_{name}": Concept(
+        description=f"MoCA section: {name}", minimum=0, maximum=points, step=1, sitting="MoCA"
+    )
+    for name, points in _SECTION_POINTS.items()
+}
 _TRIALS = ["hvlt_trial_1", "hvlt_trial_2", "hvlt_trial_3"]
 HVLT = {
     **items("HVLT-R", numbered("hvlt", "HVLT-R", ["trial_1", "trial_2", "trial_3", "delayed", "recognised"]), 12),
@@ -21,7 +29,10 @@ LNS = items("LNS", numbered("lns", "LNS", [f"{length}{trial}" for length in rang
 
 CONCEPTS = {
     **MOCA,
-    "moca": total("MoCA, with the education point", MOCA, (0, 30), worse="lower", rule="moca", tolerance=1),
+    **MOCA_SECTIONS,
+    "moca": total("MoCA, with the education point", MOCA, (0, 30), worse="lower", rule="moca", tolerance=1).or_from(
+        MOCA_SECTIONS, rule="moca", tolerance=1
+    ),
     **HVLT,
     "hvlt_recall": total("HVLT-R total recall", _TRIALS, (0, 36), worse="lower"),
     "hvlt_retention": total(
@@ -39,6 +50,8 @@ CONCEPTS = {
     **LNS,
     "lns": total("Letter-number sequencing", LNS, (0, 21), worse="lower", rule="sum_until_stopped"),
     "semantic_fluency": Concept(description="Animals named", minimum=0, maximum=100, step=1, worse="lower"),
+    "fluency_vegetables": Concept(description="Vegetables named", minimum=0, maximum=100, step=1),
+    "fluency_fruit": Concept(description="Fruits named", minimum=0, maximum=100, step=1),
     "sdmt": Concept(description="Symbol digit modalities", minimum=0, maximum=110, step=1, worse="lower"),
     "cognitive_state": Concept(description="1 normal, 2 MCI, 3 dementia", minimum=1, maximum=3, step=1, worse="higher"),
 }

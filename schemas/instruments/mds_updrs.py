@@ -40,6 +40,8 @@ PART_4 = _part(
     "OFF dystonia",
 )
 
+ITEMS = PART_1_RATER | PART_1_PATIENT | PART_2 | PART_3 | PART_4
+
 # Stebbins 2013.
 TREMOR_ITEMS = ["mds_updrs_2_10", *(name for name, topic in PART_3.items() if "tremor" in topic)]
 PIGD_ITEMS = [f"mds_updrs_{number}" for number in ("2_12", "2_13", "3_10", "3_11", "3_12")]

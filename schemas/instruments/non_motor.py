@@ -1,6 +1,6 @@
 """Mood, autonomic function, sleep, impulse control and smell. Items are stored as answered, before any reversal."""
 
-from nigra.schemas.concept import items, numbered, total
+from nigra.schemas.concept import Concept, items, numbered, total
 
 GDS = items("GDS-15", numbered("gds", "GDS-15", range(1, 16)), 1)
 STAI = items("STAI", numbered("stai", "STAI", range(1, 41)), 4, minimum=1)
@@ -12,6 +12,7 @@ EPWORTH = items("Epworth", numbered("epworth", "Epworth", range(1, 9)), 3)
 _QUIP_PAIRS = [f"{topic}_{question}" for topic in ("gambling", "sex", "buying", "eating") for question in (1, 2)]
 QUIP = items("QUIP", numbered("quip", "QUIP", [*_QUIP_PAIRS, "hobbyism", "punding", "walkabout"]), 1)
 UPSIT = items("UPSIT", numbered("upsit", "UPSIT", range(1, 41)), 1)
+UPSIT_BOOKLETS = items("UPSIT", {f"upsit_booklet_{n}": f"UPSIT booklet {n}" for n in range(1, 5)}, 10)
 
 CONCEPTS = {
     **GDS,
@@ -39,5 +40,8 @@ CONCEPTS = {
     **QUIP,
     "quip": total("QUIP, short form", QUIP, (0, 7), rule="quip"),
     **UPSIT,
-    "upsit": total("UPSIT smell test", UPSIT, (0, 40), worse="lower", rule="sum_or_reported"),
+    **UPSIT_BOOKLETS,
+    "upsit": total("UPSIT smell test", UPSIT, (0, 40), worse="lower", rule="sum_or_reported").or_from(UPSIT_BOOKLETS),
+    "hamilton_depression": Concept(description="Hamilton depression scale", minimum=0, maximum=54, worse="higher"),
+    "hamilton_anxiety": Concept(description="Hamilton anxiety scale", minimum=0, maximum=56, worse="higher"),
 }

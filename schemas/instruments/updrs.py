@@ -42,4 +42,16 @@ CONCEPTS = {
         for number, (topic, parts) in _SUMMED.items()
     },
     "updrs_3": total("Original UPDRS Part III", ITEMS, (0, 108), in_state=True),
+    # Estimates of the MDS-UPDRS III total, for patients only. They never stand in for mds_updrs_3.
+    "mds_updrs_3_goetz": total(
+        "MDS-UPDRS III, converted by Goetz 2012",
+        ["updrs_3", "hoehn_yahr"],
+        (0, 132),
+        worse=None,
+        in_state=True,
+        rule="goetz",
+    ),
+    "mds_updrs_3_hentz": total(
+        "MDS-UPDRS III, converted by Hentz 2015", ["updrs_3"], (0, 132), worse=None, in_state=True, rule="hentz"
+    ),
 }

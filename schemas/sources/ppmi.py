@@ -1,48 +1,46 @@
-"""PPMI's study-data download in its current layout (2021 on). Columns are listed in each scale's own item order."""
+"""PPMI's study-data download in any of its layouts. Columns are listed in each scale's own item order."""
 
-from collections.abc import Iterable, Mapping
+from nigra.schemas.instruments import cognition, markers, mds_updrs, non_motor
+from nigra.schemas.mapping import Mapping
+from nigra.schemas.sources.parts import Entry, coded, items, optional
+from nigra.schemas.sources.ppmi_legacy import CURATED, LEGACY, STATUS
 
-from nigra.schemas import mapping
-from nigra.schemas.instruments import cognition, mds_updrs, non_motor
-
-_FORM = {"participant": "PATNO", "label": "EVENT_ID", "time": "INFODT"}
 _UNABLE_TO_RATE = {"unrated": ("101", "UR")}
 
 
-def _items(concepts: Iterable[str], columns: str | Iterable[str]) -> dict[str, object]:
-    return dict(zip(concepts, columns.split() if isinstance(columns, str) else columns, strict=True))
+def _form(measures: Entry, **roles: object) -> Entry:
+    return {"participant": "PATNO", "label": "EVENT_ID", "time": "INFODT", "measures": measures, **roles}
 
 
-def _coded(column: str, codes: Mapping[str, object]) -> dict[str, object]:
-    return {"column": column, "codes": codes}
-
-
-def _form(measures: Mapping[str, object], **roles: object) -> dict[str, object]:
-    return {**_FORM, "measures": measures, **roles}
-
-
-_TOOK_PART = dict.fromkeys(["enrolled", "withdr*", "complete*", "baseline*"], True)
-_DID_NOT = dict.fromkeys(["excluded", "pending", "screen*", "declined"], False)
-_PEOPLE: list[dict[str, object]] = [
+_PEOPLE: list[Entry] = [
     {
+        "name": "status",
         "participant": "PATNO",
-        "cohort": _coded("COHORT", {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other"}),
-        "enrolled": _coded("ENROLL_STATUS", _TOOK_PART | _DID_NOT),
-        "baseline": "ENROLL_DATE",
+        "cohort": coded("COHORT", {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other"}),
         "baseline_age": "ENROLL_AGE",
+        **STATUS,
     },
-    {"participant": "PATNO", "sex": _coded("SEX", {"0": "female", "1": "male"}), "birth": "BIRTHDT"},
+    {"participant": "PATNO", "sex": coded("SEX", {"0": "female", "1": "male"}), "birth": "BIRTHDT"},
     {"participant": "PATNO", "education_years": "EDUCYRS"},
     {"participant": "PATNO", "label": "EVENT_ID", "age": "AGE_AT_VISIT"},
+    {
+        "participant": "PATNO",
+        "diagnosis": "PDDXDT",
+        "affected_side": coded("DOMSIDE", {"1": "left", "2": "right", "3": "both"}),
+    },
+    # These date the withdrawal, which may be after the death.
+    {"participant": "PATNO", "died": ["WDDEATH", coded("WDRSN", {"6": True, "06": True, "*": False})], "death": "WDDT"},
+    {"participant": "PATNO", "file": "FOUND_Enrollment_Status*", "died": coded("FOSTATUS", {"9": True, "*": ""})},
 ]
 
 # In order of precedence. NUPDRS3 is only a visit's first exam, so it gives no state; "unknown" means treated.
 _MED_STATE = [
-    _coded("PDSTATE", {"1": "on", "3": "off"}),
-    _coded("PAG_NAME", {"NUPDR3OF": "off", "NUPDR3ON": "on", "NUPDRS3A": "on", "*": ""}),
-    _coded("ON_OFF_DOSE", {"1": "off", "2": "on"}),
-    _coded("PDTRTMNT", {"0": "untreated", "1": "unknown"}),
-    _coded("PDMEDYN", {"0": "untreated", "1": "unknown"}),
+    coded("PDSTATE", {"1": "on", "3": "off"}),
+    coded("PAG_NAME", {"NUPDR3OF": "off", "NUPDR3ON": "on", "NUPDRS3A": "on", "*": ""}),
+    coded("ON_OFF_DOSE", {"1": "off", "2": "on"}),
+    coded("PDTRTMNT", {"0": "untreated", "1": "unknown"}),
+    coded("PDMEDYN", {"0": "untreated", "1": "unknown"}),
+    coded("PD_MED_USE", {"0": "untreated", "*": "unknown"}),
 ]
 _PART_3 = """
     NP3SPCH NP3FACXP NP3RIGN NP3RIGRU NP3RIGLU NP3RIGRL NP3RIGLL NP3FTAPR NP3FTAPL NP3HMOVR NP3HMOVL NP3PRSPR NP3PRSPL
@@ -50,21 +48,22 @@ _PART_3 = """
     NP3KTRML NP3RTARU NP3RTALU NP3RTARL NP3RTALL NP3RTALJ NP3RTCON"""
 _PART_2 = "NP2SPCH NP2SALV NP2SWAL NP2EAT NP2DRES NP2HYGN NP2HWRT NP2HOBB NP2TURN NP2TRMR NP2RISE NP2WALK NP2FREZ"
 _MOTOR = [
-    _form(_items(mds_updrs.PART_1_RATER, "NP1COG NP1HALL NP1DPRS NP1ANXS NP1APAT NP1DDS"), **_UNABLE_TO_RATE),
+    _form(items(mds_updrs.PART_1_RATER, "NP1COG NP1HALL NP1DPRS NP1ANXS NP1APAT NP1DDS"), **_UNABLE_TO_RATE),
     _form(
-        _items(mds_updrs.PART_1_PATIENT, "NP1SLPN NP1SLPD NP1PAIN NP1URIN NP1CNST NP1LTHD NP1FATG"), **_UNABLE_TO_RATE
+        items(mds_updrs.PART_1_PATIENT, "NP1SLPN NP1SLPD NP1PAIN NP1URIN NP1CNST NP1LTHD NP1FATG"), **_UNABLE_TO_RATE
     ),
-    _form(_items(mds_updrs.PART_2, _PART_2) | {"mds_updrs_2": "NP2PTOT"}, **_UNABLE_TO_RATE),
+    _form(items(mds_updrs.PART_2, _PART_2) | {"mds_updrs_2": optional("NP2PTOT")}, **_UNABLE_TO_RATE),
     _form(
-        _items(mds_updrs.PART_3, _PART_3)
-        | {"mds_updrs_3_3d": ["NP3RIGRL", "PN3RIGRL"], "mds_updrs_3": "NP3TOT", "hoehn_yahr": "NHY"},
+        items(mds_updrs.PART_3, _PART_3)
+        | {"mds_updrs_3_3d": ["NP3RIGRL", "PN3RIGRL"], "mds_updrs_3": optional("NP3TOT"), "hoehn_yahr": "NHY"},
         med_state=_MED_STATE,
-        has_dbs=["DBSYN", "DBS_STATUS"],
-        prefer_filled="HRPOSTMED",
+        has_dbs=[optional("DBSYN"), optional("DBS_STATUS")],
+        prefer_filled=[optional("HRPOSTMED"), optional("ANNUAL_TIME_BTW_DOSE_NUP*")],
         **_UNABLE_TO_RATE,
     ),
     _form(
-        _items(mds_updrs.PART_4, "NP4WDYSK NP4DYSKI NP4OFF NP4FLCTI NP4FLCTX NP4DYSTN") | {"mds_updrs_4": "NP4TOT"},
+        items(mds_updrs.PART_4, "NP4WDYSK NP4DYSKI NP4OFF NP4FLCTI NP4FLCTX NP4DYSTN")
+        | {"mds_updrs_4": optional("NP4TOT")},
         **_UNABLE_TO_RATE,
     ),
     _form({"schwab_england": "MSEADLG"}),
@@ -74,11 +73,13 @@ _MOCA = """
     MCAALTTM MCACUBE MCACLCKC MCACLCKN MCACLCKH MCALION MCARHINO MCACAMEL MCAFDS MCABDS MCAVIGIL MCAVF MCAREC1 MCAREC2
     MCAREC3 MCAREC4 MCAREC5 MCADATE MCAMONTH MCAYR MCADAY MCAPLACE MCACITY MCASER7 MCASNTNC MCAABSTR"""
 _COGNITION = [
-    _form(_items(cognition.MOCA, _MOCA) | {"moca": "MCATOT"}),
-    _form(_items(cognition.HVLT, "HVLTRT1 HVLTRT2 HVLTRT3 HVLTRDLY HVLTREC HVLTFPRL HVLTFPUN")),
-    _form(_items(cognition.BENTON, (f"BJLOT{n}" for n in range(1, 31))) | {"benton": "JLO_TOTRAW"}),
+    _form(items(cognition.MOCA, _MOCA) | {"moca": "MCATOT"}),
+    _form(items(cognition.HVLT, "HVLTRT1 HVLTRT2 HVLTRT3 HVLTRDLY HVLTREC HVLTFPRL HVLTFPUN")),
+    _form(items(cognition.BENTON, (f"BJLOT{n}" for n in range(1, 31))) | {"benton": "JLO_TOTRAW"}),
     _form({name: name.upper().replace("_", "") for name in cognition.LNS} | {"lns": "LNS_TOTRAW"}),
-    _form({"semantic_fluency": "VLTANIM"}),
+    _form(
+        {"semantic_fluency": "VLTANIM", "fluency_vegetables": optional("VLTVEG"), "fluency_fruit": optional("VLTFRUIT")}
+    ),
     _form({"sdmt": "SDMTOTAL"}),
     _form({"cognitive_state": "COGSTATE"}),
 ]
@@ -91,44 +92,51 @@ _RBDSQ = """
     STROKE HETRA PARKISM RLS NARCLPSY DEPRS EPILEPSY BRNINFM CNSOTH"""
 _QUIP = "TMGAMBLE CNTRLGMB TMSEX CNTRLSEX TMBUY CNTRLBUY TMEAT CNTRLEAT TMTORACT TMTMTACT TMTRWD"
 _NON_MOTOR = [
-    _form(_items(non_motor.GDS, _GDS)),
-    _form(_items(non_motor.STAI, (f"STAIAD{n}" for n in range(1, 41)))),
+    _form(items(non_motor.GDS, _GDS)),
+    _form(items(non_motor.STAI, (f"STAIAD{n}" for n in range(1, 41)))),
     # A 9 is catheter use up to item 21, which scores 3, and "not applicable" after it.
-    _form({f"scopa_aut_{n}": _coded(f"SCAU{n}", {"9": 3 if n <= 21 else 0}) for n in range(1, 26)}),
-    _form(_items(non_motor.RBDSQ, _RBDSQ)),
-    _form(_items(non_motor.EPWORTH, (f"ESS{n}" for n in range(1, 9)))),
-    _form(_items(non_motor.QUIP, _QUIP)),
-    _form(_items(non_motor.UPSIT, (f"SCENT_{n:02}_CORRECT" for n in range(1, 41))) | {"upsit": "TOTAL_CORRECT"}),
+    _form({f"scopa_aut_{n}": coded(f"SCAU{n}", {"9": 3 if n <= 21 else 0}) for n in range(1, 26)}),
+    _form(items(non_motor.RBDSQ, _RBDSQ)),
+    _form(items(non_motor.EPWORTH, (f"ESS{n}" for n in range(1, 9)))),
+    _form(items(non_motor.QUIP, _QUIP)),
+    _form(items(non_motor.UPSIT, (f"SCENT_{n:02}_CORRECT" for n in range(1, 41))) | {"upsit": "TOTAL_CORRECT"}),
 ]
 
-_MARKERS: list[dict[str, object]] = [
+_REGIONS = ("CAUDATE_L", "CAUDATE_R", "PUTAMEN_L", "PUTAMEN_R")
+_SPELT_OUT = {"Baseline Collection": "BL", "Screening Visit": "SC"} | {
+    f"Visit {n:02}": f"V{n:02}" for n in range(1, 24)
+}
+_SAMPLE = {"participant": "PATNO", "label": coded("CLINICAL_EVENT", _SPELT_OUT), "prefer_latest": "RUNDATE"}
+_MARKERS: list[Entry] = [
     _form(
-        {
-            f"sbr_{region}_{side}": f"DATSCAN_{region}_{side[0]}".upper()
-            for region in ("caudate", "putamen")
-            for side in ("left", "right")
-        },
-        time="DATSCAN_DATE",
+        items(markers.SBR, ([f"DATSCAN_{region}", region] for region in _REGIONS)),
+        time=[optional("DATSCAN_DATE"), optional("SCAN_DATE")],
     ),
+    _form(items(markers.SBR_WHITE_MATTER, (f"{region}_REF_CWM" for region in _REGIONS)), time=optional("DATSCAN_DATE")),
     # RUNDATE dates the assay, not the visit. The other names of these analytes are other assays.
     {
-        "participant": "PATNO",
-        "label": "CLINICAL_EVENT",
+        **_SAMPLE,
         "where": {"TYPE": "Cerebrospinal Fluid"},
         "measure": "TESTNAME",
         "value": "TESTVALUE",
         "unit": "UNITS",
-        "prefer_latest": "RUNDATE",
         "measures": {
             "csf_alpha_synuclein": "CSF Alpha-synuclein",
             "csf_abeta42": "ABeta 1-42",
             "csf_total_tau": "tTau",
             "csf_phospho_tau": "pTau",
+            "csf_haemoglobin": "CSF Hemoglobin",
+            "csf_nfl": "NFL",
         },
+    },
+    {
+        **_SAMPLE,
+        "measures": {"csf_seed_amplification": coded("SAA_Status", {"Positive": 1, "Negative": 0, "Inconclusive": ""})},
     },
 ]
 
 _LEDD_LOG = {
+    "name": "drugs",
     "participant": "PATNO",
     "drug": "LEDTRT",
     "strength": "LEDDOSSTR",
@@ -144,7 +152,7 @@ _LEDD_LOG = {
 _VISIT_MONTHS = {f"V{n:02}": month for n, month in enumerate([3, 6, 9, *range(12, 60, 6), *range(60, 193, 12)], 1)}
 _REMOTE_MONTHS = {"R01": 6} | {f"R{n:02}": _VISIT_MONTHS[f"V{n:02}"] + 6 for n in (4, 6, 8, 10, *range(12, 21))}
 
-PPMI = mapping.Mapping.model_validate(
+PPMI = Mapping.model_validate(
     {
         "source": "ppmi",
         "month_only": True,
@@ -158,6 +166,6 @@ PPMI = mapping.Mapping.model_validate(
             "fold": dict.fromkeys(["SCBL", "RS1", "SC"], "BL"),
             "not_visits": ["LOG", "ED", "AUT", "CONSENT", "RANDOM", "OL*"],
         },
-        "tables": [*_PEOPLE, *_MOTOR, *_COGNITION, *_NON_MOTOR, *_MARKERS, _LEDD_LOG],
+        "tables": [*_PEOPLE, *_MOTOR, *_COGNITION, *_NON_MOTOR, *_MARKERS, _LEDD_LOG, *LEGACY, CURATED],
     }
 )

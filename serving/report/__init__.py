@@ -10,7 +10,6 @@ import nigra
 from nigra.etl.load import load_cohort as load_cohort
 from nigra.etl.select import visit_table as visit_table
 from nigra.etl.snapshot import Snapshot
-from nigra.serving.bundle import Bundle
 from nigra.serving.families import FAMILIES, TITLES
 from nigra.serving.registry import Registry, Version
 from nigra.serving.report import data, hmm, irt_led, ltjmm
@@ -25,7 +24,7 @@ def write_report(workspace: Workspace, version: Version | None = None) -> Path:
     """Describe the current snapshot with one `version`, or else with each champion, and return the report's path."""
     snapshot, registry = Snapshot.current(workspace), Registry(workspace)
     versions = [version] if version else [each for name, each in registry.champions().items() if name in FAMILIES]
-    chapters = [data.chapter(snapshot), *(_chapter(snapshot, each, registry.load(each)) for each in versions)]
+    chapters = [data.chapter(snapshot), *(_chapter(snapshot, registry, each) for each in versions)]
     pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
     page = pages.get_template("page.html").render(
         chapters=chapters, snapshot=snapshot, nigra=nigra.__version__, written=datetime.now(UTC)
@@ -36,9 +35,10 @@ def write_report(workspace: Workspace, version: Version | None = None) -> Path:
     return path
 
 
-def _chapter(snapshot: Snapshot, version: Version, bundle: Bundle) -> Chapter:
+def _chapter(snapshot: Snapshot, registry: Registry, version: Version) -> Chapter:
+    bundle, previous = registry.load(version), registry.previous(version)
     card, model, parts = bundle.card, bundle.model, _PARTS[bundle.card.family]
-    scored = Scored(snapshot, bundle)
+    scored = Scored(snapshot, bundle, registry.load(previous) if previous else None)
     provenance = f"{version}, trained on {card.source} in snapshot {card.snapshot}, without its held-out fifth."
     estimates = Table("Every estimate, with its 95% interval", pl.DataFrame(model.summary()), folded=True)
     exhibits = [*parts.exhibits(scored)] if scored.visits.height else []

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import polars as pl
 
-from nigra.etl.load import load_cohort
+from nigra.etl.load import load_cohort, mappings
+from nigra.etl.outcomes import CONCEPTS, clinical_outcomes
 from nigra.etl.select import visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.models.base import Model
@@ -17,6 +18,7 @@ from nigra.serving.bundle import Bundle
 class Scored:
     snapshot: Snapshot
     bundle: Bundle
+    previous: Bundle | None = None  # the champion before it
 
     @property
     def model(self) -> Model:
@@ -26,6 +28,16 @@ class Scored:
     def visits(self) -> pl.DataFrame:
         """The visits of the training source that the model scores, with its inputs, its scores and `held_out`."""
         return self.score(self.select(self.bundle.card.selection))
+
+    @cached_property
+    def outcomes(self) -> pl.DataFrame:
+        """The seven clinical outcomes of each visit of the training source."""
+        everyone = self.snapshot.query("SELECT participant_id FROM participants").to_series()
+        return clinical_outcomes(load_cohort(self.snapshot, self.bundle.card.source or "", everyone, CONCEPTS))
+
+    @property
+    def other_sources(self) -> list[str]:
+        return [name for name in mappings(self.snapshot) if name != self.bundle.card.source]
 
     def select(self, selection: Selection, source: str | None = None) -> pl.DataFrame:
         """The visit table of the enrolled people of `source`, or of the training source, with `held_out`."""

@@ -116,3 +116,27 @@ def test_facts_that_disagree_are_unknown(read):
 def test_a_faulty_mapping_says_where(change, message):
     with pytest.raises(InputError, match=message):
         parse_mapping(CLINIC.replace(*change).encode(), "m.toml")
+
+
+def test_encounters_are_matched_to_a_grid_within_its_window(read):
+    mapping = "grid = { every_months = 6, window_months = 1 }\n" + CLINIC
+    dates = ["2020-01-01", "2020-04-01", "2020-06-10", "2020-07-05", "2021-02-20"]
+    clinic = read({"v.csv": "id,date,state,motor\n" + "".join(f"1,{date},ON,20\n" for date in dates)}, mapping)
+    assert clinic.column("label") == ["0 months", "2020-04-01", "2020-06-10", "6 months", "2021-02-20"]
+    assert clinic.column("due_years") == [0, None, None, 0.5, None]
+    assert clinic.visits["6 months"]["years"] == pytest.approx(186 / 365.25)
+
+
+def test_exams_with_columns_of_their_own_and_converted_totals(read):
+    mapping = """source = "s"
+        [[tables]]
+        participant = "id"
+        cohort = "group"
+        off = { updrs_3 = "off", hoehn_yahr = "stage" }
+        on = { updrs_3 = "on" }"""
+    patient = read({"a.csv": "id,group,off,on,stage\n1,PD,30,20,2.5\n"}, mapping)
+    assert patient.values("updrs_3") == {("BL", "off"): 30, ("BL", "on"): 20}
+    assert patient.values("mds_updrs_3_goetz") == {("BL", "off"): pytest.approx(38.3)}
+    assert patient.values("mds_updrs_3_hentz") == {("BL", "off"): 37, ("BL", "on"): 27}
+    assert patient.values("mds_updrs_3") == {}
+    assert read({"a.csv": "id,group,off,on,stage\n1,control,0,,0\n"}, mapping).values("mds_updrs_3_hentz") == {}

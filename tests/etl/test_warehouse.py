@@ -25,7 +25,7 @@ def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     truth = synth.write(folder / "raw", 250, seed=5)
     workspace = Workspace.create(folder / "workspace")
-    return folder / "raw", truth, workspace, ingest(workspace, [folder / "raw"])[0]
+    return folder / "raw", truth, workspace, ingest(workspace, [folder / "raw/ppmi", folder / "raw/emr"])[0]
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_every_row_is_accounted_for(study):
 
 def test_ingesting_again_changes_nothing(study):
     raw, _, workspace, snapshot = study
-    assert ingest(workspace, [raw])[0] == snapshot
+    assert ingest(workspace, [raw / "ppmi", raw / "emr"])[0] == snapshot
 
 
 def test_a_selection_takes_one_exam_a_visit_and_none_after_dbs(study):

@@ -24,7 +24,7 @@ def test_simulate_returns_what_write_saves(written, table):
     assert_frame_equal(getattr(simulate(400, seed=3), table), saved)
 
 
-@pytest.mark.parametrize("part", ["ppmi", "emr", "truth"])
+@pytest.mark.parametrize("part", ["ppmi", "pdbp", "emr", "truth"])
 def test_each_folder_says_that_it_is_synthetic(written, part):
     assert "seed: 3\nparticipants: 400" in (written[0] / part / "SYNTHETIC.txt").read_text()
 

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 import nigra
-from nigra.cli import data, modelling, running
+from nigra.cli import data, extracting, modelling, running
 from nigra.cli.common import say
 from nigra.errors import NigraError, internal_fault
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 for command in (
-    *(running.demo, data.init, data.synth, data.ingest, data.sql, data.ledd),
+    *(running.demo, data.init, data.synth, data.ingest, data.sql, extracting.export, extracting.diff, data.ledd),
     *(modelling.train, modelling.models, modelling.score, modelling.report, running.serve, running.ui),
 ):
     app.command()(command)

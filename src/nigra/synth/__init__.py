@@ -12,6 +12,7 @@ from numpy.random import Generator
 from nigra.errors import InputError
 from nigra.synth.clinic import Clinic, draw_clinic
 from nigra.synth.emr_files import write_emr
+from nigra.synth.pdbp_files import as_exported, write_pdbp
 from nigra.synth.ppmi_files import write_ppmi
 from nigra.synth.study import Study, draw_study
 from nigra.synth.truth import Truth, truth_of
@@ -20,7 +21,7 @@ __all__ = ["Truth", "simulate", "write"]
 
 FEWEST = 10
 IDS_PER_SEED = 1_000_000
-PARTS = ("ppmi", "emr", "truth")
+PARTS = ("ppmi", "pdbp", "emr", "truth")
 NOTICE = "SYNTHETIC.txt"
 NOTICE_OPENING = "These data are synthetic. Nigra generated them, and they describe no real person."
 
@@ -31,7 +32,7 @@ def simulate(participants: int = 900, seed: int = 0) -> Truth:
 
 
 def write(folder: str | Path, participants: int = 900, seed: int = 0) -> Truth:
-    """Write that cohort to `folder`/ppmi, /emr and /truth, over an earlier one, and return its truth."""
+    """Write that cohort to `folder`/ppmi, /pdbp, /emr and /truth, over an earlier one, and return its truth."""
     folder = Path(folder)
     _refuse_others_files(folder)
     study, clinic = _draw(participants, seed)
@@ -43,6 +44,10 @@ def write(folder: str | Path, participants: int = 900, seed: int = 0) -> Truth:
     write_emr(_stream(seed, "emr"), clinic, folder / "emr")
     truth = truth_of(study, clinic)
     truth.write(folder / "truth")
+    other = draw_study(_stream(seed, "pdbp"), max(FEWEST, participants // 3), _first_id(seed))
+    write_pdbp(other, folder / "pdbp")
+    (folder / "truth" / "pdbp").mkdir(exist_ok=True)
+    as_exported(truth_of(other, clinic)).write(folder / "truth" / "pdbp")
     return truth
 
 
@@ -51,12 +56,17 @@ def _stream(seed: int, purpose: str) -> Generator:
     return np.random.default_rng([seed, *purpose.encode()])
 
 
+def _first_id(seed: int) -> int:
+    """Another seed's people must never be taken for these."""
+    return 3000 + IDS_PER_SEED * seed
+
+
 def _draw(participants: int, seed: int) -> tuple[Study, Clinic]:
     if participants < FEWEST:
         raise InputError(f"A synthetic cohort needs at least {FEWEST} participants: ask for more.")
     if not 0 <= seed < 2**32:
         raise InputError("The seed is negative or too large: give one from 0 to 4,294,967,295.")
-    first_id = 3000 + IDS_PER_SEED * seed  # so that another seed's people are never taken for these
+    first_id = _first_id(seed)
     study = draw_study(_stream(seed, "study"), participants, first_id)
     return study, draw_clinic(_stream(seed, "clinic"), max(FEWEST, round(participants / 7)), first_id)
 

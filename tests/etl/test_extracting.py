@@ -1,0 +1,76 @@
+"""Exports, differences and clinical outcomes."""
+
+import polars as pl
+import pytest
+
+from nigra.etl.diff import diff
+from nigra.etl.export import export
+from nigra.etl.ingest import ingest
+from nigra.schemas.mapping_file import parse_mapping
+from nigra.workspace import Workspace
+
+MAPPING = b"""
+source = "s"
+time_unit = "years"
+[[tables]]
+participant = "id"
+time = "t"
+died = "died"
+ledd = "ledd"
+off = { hoehn_yahr = "off" }
+on = { hoehn_yahr = "on" }
+measures = { cognitive_state = "mind", mds_updrs_4_1 = "a", mds_updrs_4_2 = "b" }
+"""
+VISITS = """id,t,died,ledd,off,on,mind,a,b
+1,0,yes,0,1,1,2,,
+1,1,yes,300,4,3,3,3,3
+1,2,yes,400,,2,3,3,2
+2,0,no,0,1,,2,,
+2,1,no,100,2,1,1,0,
+"""
+
+
+@pytest.fixture
+def ingested(tmp_path):
+    def ingested(text):
+        (tmp_path / "a.csv").write_text(text)
+        return ingest(Workspace.create(tmp_path / "workspace"), [tmp_path / "a.csv"], parse_mapping(MAPPING, ""))[0]
+
+    return ingested
+
+
+def test_an_export_has_one_state_and_describes_every_column(ingested):
+    snapshot = ingested(VISITS)
+    off, dictionary = export(snapshot, "off")
+    assert off["hoehn_yahr"].to_list() == [1, 4, None, 1, 2]
+    assert off["med_state"].to_list() == ["untreated", "off", None, "untreated", "off"]
+    assert export(snapshot, "on")[0]["hoehn_yahr"].to_list() == [1, 3, 2, 1, 1]
+    assert dictionary["column"].to_list() == off.columns
+    assert dictionary["description"].str.len_chars().min() > 2
+    assert "mds_updrs_4_1" in set(export(snapshot, "off", with_items=True)[0].columns) - set(off.columns)
+
+
+def test_clinical_outcomes(ingested):
+    table = export(ingested(VISITS), "off")[0]
+    assert table.select("mci", "dementia", "dyskinesia", "hoehn_yahr_above_3", "death").to_dict(as_series=False) == {
+        "mci": [True, False, False, False, False],
+        "dementia": [False, True, None, False, False],
+        "dyskinesia": [None, True, False, None, False],
+        "hoehn_yahr_above_3": [False, True, False, False, False],
+        "death": [False, False, True, False, False],
+    }
+
+
+def test_a_diff_counts_changes_and_not_moved_lines(ingested):
+    old = ingested(VISITS)
+    header, *rows = VISITS.replace("300,4,3", "350,5,").splitlines()
+    new = ingested("\n".join([header, "3,0,no,,,,1,,", *reversed(rows), ""]))
+    assert diff(old, new).drop("source").rows() == [
+        ("participants", 1, 0, 0),
+        ("visits", 1, 0, 1),
+        ("cognitive_state", 1, 0, 0),
+        ("hoehn_yahr", 0, 1, 1),
+    ]
+    changed = diff(old, new, in_detail=True).filter(pl.col("change") == "changed")
+    assert changed["key"].to_list() == ["s:1:1 years", "s:1:1 years off"]
+    assert diff(new, new).is_empty()
