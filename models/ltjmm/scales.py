@@ -35,10 +35,8 @@ class Scale:
 
         Each knot averages the values of several people, so that the scale holds nobody's own extreme.
         """
-        weights = _weights(person, group)
-        distinct, level = np.unique(values, return_inverse=True)
-        mass = np.bincount(level, weights) / weights.sum()
-        scores = ndtri(np.cumsum(mass) - mass / 2)[level]
+        weights = group_weights(person, group)
+        scores = ndtri(mid_ranks(values, weights))
         knot = _pool(np.round(scores / KNOT_SPACING), person)
         if not knot.any():
             raise UnsupportedDataError(f"Outcome {name!r} differs among too few people to be ranked; leave it out.")
@@ -47,9 +45,10 @@ class Scale:
         low, high = np.searchsorted(y, y[0] + 1).clip(max=len(y) - 1), (np.searchsorted(y, y[-1] - 1) - 1).clip(0)
         x, y = (np.concatenate([[2 * array[0] - array[low]], array, [2 * array[-1] - array[high]]]) for array in (x, y))
         floor, ceiling = (
-            float(end) if len(np.unique(person[values == end])) >= MIN_PEOPLE else None for end in distinct[[0, -1]]
+            float(end) if len(np.unique(person[values == end])) >= MIN_PEOPLE else None
+            for end in (values.min(), values.max())
         )
-        return cls(x, y, sign, 0.0 if floor is None and distinct[0] >= 0 else floor, ceiling)
+        return cls(x, y, sign, 0.0 if floor is None and values.min() >= 0 else floor, ceiling)
 
     def to_scores(self, values: Floats) -> Floats:
         return self.sign * np.asarray(make_interp_spline(self.values, self.scores, k=1)(values))
@@ -60,7 +59,14 @@ class Scale:
         return np.asarray(np.clip(values, self.floor, self.ceiling))
 
 
-def _weights(person: Ints, group: Ints) -> Floats:
+def mid_ranks(values: Floats, weights: Floats) -> Floats:
+    """Each value's percentile, from 0 to 1, with ties at the middle of their range."""
+    _, level = np.unique(values, return_inverse=True)
+    mass = np.bincount(level, weights) / weights.sum()
+    return np.asarray((np.cumsum(mass) - mass / 2)[level])
+
+
+def group_weights(person: Ints, group: Ints) -> Floats:
     """Weights that give each group the same total. A row of an unknown or tiny group gets the average weight."""
     members = [rows for label in np.unique(group[group >= 0]) if len(set(person[rows := group == label])) >= MIN_PEOPLE]
     weights, known = np.ones(len(person)), sum(rows.sum() for rows in members)

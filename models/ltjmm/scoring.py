@@ -47,13 +47,10 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
     covariates[known] = np.where(np.isnan(covariates[known]), held, covariates[known])
 
     after = np.cumsum(complete)[last[known]] - 1
-    joined, queries = cohort.with_queries(after, future.years[known], with_intercept(covariates[known]))
-    predicted = np.empty((2, *joined.values.shape))
-    for rows, part in joined.parts(PART):
-        predicted[:, rows] = mixture(run_filter(part, population.draws, population.effects, predict=True).predicted)
+    predicted = moments_after(population, cohort, after, future.years[known], with_intercept(covariates[known]))
     quantiles = np.full((3, len(columns.scales), len(future)), np.nan)
     for k, scale in enumerate(columns.scales.values()):
-        mean, sd = predicted[:, queries, k]
+        mean, sd = predicted[:, :, k]
         quantiles[:, k, known] = scale.to_values(mean + scale.sign * np.outer(list(BANDS.values()), sd))
 
     measures, flags = (
@@ -70,6 +67,15 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
     bands = [pl.Series(band, table.select(f"^{band} .*$").to_numpy().ravel()) for band in BANDS]
     outcome = pl.Series("outcome", columns.outcomes * len(future), dtype=pl.String)
     return like(long.select(KEYS).hstack([outcome, *bands]).hstack(long.drop(KEYS)), at)
+
+
+def moments_after(population: Population, cohort: Cohort, after: Ints, years: Floats, design: Floats) -> Floats:
+    """The (2, queries, outcomes) mean and SD of new scores, each given a person's rows up to the one in `after`."""
+    joined, queries = cohort.with_queries(after, years, design)
+    predicted = np.empty((2, *joined.values.shape))
+    for rows, part in joined.parts(PART):
+        predicted[:, rows] = mixture(run_filter(part, population.draws, population.effects, predict=True).predicted)
+    return predicted[:, queries]
 
 
 def simulate(population: Population, parameters: Parameters, at: Frame, seed: int) -> Frame:

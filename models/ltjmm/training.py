@@ -31,7 +31,7 @@ def training_rows(panel: Panel, columns: Columns) -> Bools:
 
 def with_normal_scores(columns: Columns, panel: Panel, rows: Bools, group: str | None) -> Columns:
     """`columns` with each outcome's scale learned from `rows`."""
-    groups, scales = _codes(panel, group), {}
+    groups, scales = group_codes(panel, group), {}
     for (name, scale), values in zip(columns.scales.items(), panel.matrix(columns.outcomes).T, strict=True):
         seen = rows & ~np.isnan(values)
         scales[name] = Scale.normal_scores(name, values[seen], panel.person[seen], groups[seen], scale.sign)
@@ -56,7 +56,7 @@ def usual_ranges(columns: Columns, panel: Panel, rows: Bools) -> dict[str, Float
     return {name: usual_range(column) for name, column in zip([*columns.outcomes, *others], matrix.T, strict=True)}
 
 
-def _codes(panel: Panel, group: str | None) -> Ints:
+def group_codes(panel: Panel, group: str | None) -> Ints:
     """Each row's group as a number; -1 where it is unknown."""
     if group is None:
         return np.full(len(panel), -1)
