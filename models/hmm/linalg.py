@@ -53,6 +53,18 @@ def multiply_lower(matrix: Floats, vector: Floats, result: Floats, size: int) ->
 
 
 @kernel
+def log_products(left: Floats, right: Floats, result: Floats) -> None:
+    """Fill in each lane's log of the product of both arrays' entries, with few logarithms and no overflow."""
+    for lane in range(LANES):
+        result[lane], product = 0.0, 1.0
+        for row in range(len(left)):
+            product *= left[row, lane] * right[row, lane]
+            if not 1e-100 < product < 1e100:
+                result[lane], product = result[lane] + np.log(product), 1.0
+        result[lane] += np.log(product)
+
+
+@kernel
 def _invert_each(stack: Floats, result: Floats, log_determinants: Floats) -> None:
     size = stack.shape[1]
     matrix, pivots = np.empty((size, size, LANES)), np.empty((size, LANES))

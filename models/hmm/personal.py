@@ -11,7 +11,7 @@ import numpy as np
 
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Batches, Room
-from nigra.models.hmm.linalg import add_product, four_products, invert, kernel, multiply_lower
+from nigra.models.hmm.linalg import add_product, four_products, invert, kernel, log_products, multiply_lower
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
 from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store
@@ -39,7 +39,7 @@ def infer_effects(
     )
     scratch = (
         room("matrix", length, length),
-        room("vectors", 3, length),
+        room("vectors", 4, length),
         room("shares", batches.longest, states),
         room("vector", size + 2),
         room("pairs", pairs, states),
@@ -90,11 +90,12 @@ def _infer_blocks(
     densities: Floats,
 ) -> None:
     matrix, vectors, shares, vector, pairs = scratch
-    pull, mean, pivots, size = vectors[0], vectors[1], vectors[2], len(vector) - 2
+    pull, mean, pivots, variances, size = vectors[0], vectors[1], vectors[2], vectors[3], len(vector) - 2
     for block in range(len(batches.groups) - 1):
         groups, spreads = range(batches.groups[block], batches.groups[block + 1]), effects.spreads[block]
         for row in range(len(prior)):
             store(pull, (row,), 0.0)
+            store(variances, (row,), prior[row])
             for column in range(row):
                 store(matrix, (row, column), 0.0)
             store(matrix, (row, row), 1 / prior[row])
@@ -103,7 +104,7 @@ def _infer_blocks(
             _add_information(batches, group, emission, powers, shares, vector, pairs, matrix, pull)
         invert(matrix, pivots)
         multiply_lower(matrix, pull, mean, len(mean))
-        _unseat(batches.people[block * LANES : (block + 1) * LANES], prior, mean, matrix, pivots, effects)
+        _unseat(batches.people[block * LANES : (block + 1) * LANES], variances, mean, matrix, pivots, effects)
         for pair in range(len(spreads)):
             top, left = (pair + 1) // 2 * size, pair // 2 * size
             for row in range(size):
@@ -121,19 +122,17 @@ def _infer_blocks(
 def _unseat(people: Ints, prior: Floats, mean: Floats, covariance: Floats, pivots: Floats, effects: Effects) -> None:
     """Copy the posterior of a block's `people` out of the lanes."""
     means, variances, divergences, _ = effects
-    size = means.shape[2]
+    size, log_ratios = means.shape[2], np.empty(LANES)
+    log_products(pivots, prior, log_ratios)
     for lane in range(len(people)):
-        person, divergence, determinant = people[lane], 0.0, 1.0
+        person, divergence = people[lane], log_ratios[lane]
         for effect in range(means.shape[1]):
             for axis in range(size):
                 row = effect * size + axis
                 centre, variance = mean[row, lane], covariance[row, row, lane]
                 means[person, effect, axis], variances[person, effect, axis] = centre, variance
-                divergence += (centre**2 + variance) / prior[row] - 1
-                determinant *= pivots[row, lane] * prior[row]
-                if determinant > 1e100:
-                    divergence, determinant = divergence + np.log(determinant), 1.0
-        divergences[person] = (divergence + np.log(determinant)) / 2
+                divergence += (centre**2 + variance) / prior[row, lane] - 1
+        divergences[person] = divergence / 2
 
 
 @kernel
@@ -222,8 +221,9 @@ def _fill_densities(
     densities: Floats,
 ) -> None:
     values, size, last = batches.values, len(vector) - 2, len(coefficients) - 1
-    traces[:] = 0
     for pair in range(len(spreads)):
+        for state in range(last + 1):
+            store(traces, (pair, state), 0.0)
         add_product(coefficients, spreads[pair], traces[pair])
     for slot in range(batches.slots[group], batches.slots[group + 1]):
         for row in range(size + 2):

@@ -12,7 +12,7 @@ from nigra.models.hmm.evidence import Evidence
 from nigra.models.hmm.sequences import Sequences, blocks, to_steps
 from nigra.models.panel import Panel
 
-BLOCK_VISITS = 4000
+BLOCK_VISITS = 8000
 
 
 @dataclass(frozen=True)
