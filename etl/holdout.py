@@ -19,8 +19,7 @@ def extended(holdout: pl.DataFrame | None, cohort: Cohort) -> pl.DataFrame:
     if holdout is None:
         holdout = pl.DataFrame(schema={"participant_id": pl.String, "held_out": pl.Boolean})
     severity = (
-        cohort.observations.filter(pl.col("concept").is_in(_SEVERITY))
-        .select(pl.col("visit_id").cast(pl.String), "value")
+        cohort.observed(_SEVERITY)
         .join(cohort.visits.select("visit_id", "participant_id", "years"), "visit_id")
         .group_by("participant_id")
         .agg(pl.col("value").sort_by("years", "value").first())

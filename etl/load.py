@@ -38,4 +38,5 @@ def load_cohort(snapshot: Snapshot, source: str, ids: pl.Series, concepts: Colle
             WHERE $everything OR concept IN (SELECT unnest($concepts::VARCHAR[]))""",
             params={"everything": concepts is None, "concepts": list(concepts or ())},
         ).pl()
-    return Cohort(mappings(snapshot)[source], observations=observations, **tables)
+    by_concept = {name: part.lazy() for (name,), part in observations.partition_by("concept", as_dict=True).items()}
+    return Cohort(mappings(snapshot)[source], by_concept=by_concept, **tables)

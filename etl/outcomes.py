@@ -19,7 +19,7 @@ _MCI, _DEMENTIA = 2, 3
 
 def clinical_outcomes(cohort: Cohort) -> pl.DataFrame:
     """Each `visit_id` with OUTCOMES, null where not assessed. Three look ahead, so none may feed a model."""
-    observed = cohort.observations.filter(pl.col("concept").is_in(CONCEPTS)).cast({pl.Categorical: pl.String})
+    observed = cohort.observed(CONCEPTS)
     worst = observed.pivot(
         "concept", on_columns=list(CONCEPTS), index="visit_id", values="value", aggregate_function="max"
     )

@@ -10,6 +10,7 @@ import polars as pl
 
 import nigra
 from nigra.errors import InputError, NigraError
+from nigra.etl import stored
 from nigra.etl.holdout import extended
 from nigra.etl.snapshot import FORMAT, POINTER, Snapshot, attach, connect
 from nigra.etl.tables import Harmonised
@@ -19,8 +20,7 @@ from nigra.workspace import Workspace, replacing
 
 # DuckDB 2 otherwise writes files that 1.x clients cannot open.
 _PORTABLE = "STORAGE_VERSION 'v1.4.0'"
-_OF_PEOPLE = ("participants", "visits", "observations", "medications")
-_ROWS_AT_ONCE = 2_000_000
+_OF_PEOPLE = ("participants", "visits", "medications")
 
 
 def publish(workspace: Workspace, sources: Sequence[Harmonised]) -> Snapshot:
@@ -58,7 +58,7 @@ def _fingerprint(source: Harmonised) -> str:
 
 
 def _tables(source: Harmonised) -> dict[str, pl.DataFrame]:
-    name, measured = source.mapping.source, set(source.observations["concept"].unique())
+    name, measured = source.mapping.source, source.by_concept
     concepts = [
         (
             name,
@@ -83,7 +83,7 @@ def _tables(source: Harmonised) -> dict[str, pl.DataFrame]:
 def _build(path: Path, sources: Sequence[Harmonised], previous: Snapshot | None, about: pl.DataFrame) -> None:
     with connect(path.parent) as connection:
         attach(connection, path, "draft", _PORTABLE)
-        connection.execute("USE draft; CREATE SCHEMA copies")
+        connection.execute("USE draft; CREATE SCHEMA copies; CREATE SCHEMA stored")
         holdout = None
         if previous:
             attach(connection, previous.path, "previous")
@@ -92,11 +92,12 @@ def _build(path: Path, sources: Sequence[Harmonised], previous: Snapshot | None,
         for source in sources:
             holdout = extended(holdout, source)
             for name, table in (tables := _tables(source)).items():
-                for part in table.iter_slices(_ROWS_AT_ONCE) if table.height else [table]:
-                    connection.register("incoming", part.cast({pl.Categorical: pl.String}))
-                    _add(connection, name, "incoming", source.mapping.source)
+                connection.register("incoming", table)
+                _add(connection, name, "incoming", source.mapping.source)
+            stored.store(connection, source)
         if previous:
             _carry_over(connection, list(tables), replaced=[source.mapping.source for source in sources])
+        stored.create_view(connection)
         for name, single in (("holdout", holdout), ("snapshot", about)):
             connection.register("incoming", single)
             connection.execute(f"CREATE TABLE {name} AS FROM incoming")
@@ -142,6 +143,7 @@ def _add(connection: duckdb.DuckDBPyConnection, name: str, rows: str, source: st
 def _carry_over(connection: duckdb.DuckDBPyConnection, names: list[str], replaced: list[str]) -> None:
     kept = connection.sql("SELECT source FROM previous.sources WHERE NOT list_contains(?, source)", params=[replaced])
     for (source,) in kept.fetchall():
+        stored.carry_over(connection, source)
         for name in names:
             rows = f"(FROM previous.{name} WHERE source = '{source}')"
             if name in _OF_PEOPLE:

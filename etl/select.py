@@ -30,11 +30,7 @@ def visit_table(cohort: Cohort, selection: Selection) -> pl.DataFrame:
             ledd_known=pl.when(has_dbs).then(0.0).otherwise("ledd_known"),
         )
     )
-    observed = (
-        cohort.observations.filter(pl.col("concept").is_in(selection.concepts))
-        .select("visit_id", "concept", "med_state", "value")
-        .cast({pl.Categorical: pl.String})
-    )
+    observed = cohort.observed(selection.concepts)
     exams = _exams(observed, visits, selection)
     used = observed.join(exams.select("visit_id", chosen="med_state"), "visit_id", how="left").filter(
         pl.col("med_state").is_null() | (pl.col("med_state") == pl.col("chosen"))

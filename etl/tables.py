@@ -1,29 +1,53 @@
 """People with their visits, observations and medications: what the harmoniser makes and the warehouse keeps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
 from nigra.schemas.mapping import Mapping
 
+_OBSERVED = pl.Schema(
+    {"visit_id": pl.String(), "concept": pl.String(), "med_state": pl.String(), "value": pl.Float64()}
+)
+
 
 @dataclass(frozen=True)
 class Cohort:
-    """Some or all of the people of one source."""
+    """Some or all of the people of one source.
+
+    A large cohort's observations would not fit in memory as one long table, so each concept's are a query.
+    """
 
     mapping: Mapping
     participants: pl.DataFrame
     visits: pl.DataFrame
-    observations: pl.DataFrame
     medications: pl.DataFrame
+    by_concept: dict[str, pl.LazyFrame]
+
+    def observed(self, concepts: Iterable[str] | None = None) -> pl.DataFrame:
+        """The `visit_id`, `concept`, `med_state` and `value` of every observation of `concepts`, or of all."""
+        names = self.by_concept.keys() if concepts is None else self.by_concept.keys() & set(concepts)
+        parts = (self.by_concept[name].with_columns(concept=pl.lit(name)) for name in sorted(names))
+        return pl.concat(
+            [pl.LazyFrame(schema=_OBSERVED), *(part.select(*_OBSERVED).cast(_OBSERVED) for part in parts)]
+        ).collect()
 
 
 @dataclass(frozen=True)
 class Harmonised(Cohort):
-    """A cohort fresh from its files, with the account of every row."""
+    """A cohort fresh from its files, with the account of every row.
+
+    Its observations also have `visit`, which is the row of `visits`, and their `file` and `line`.
+    """
 
     findings: pl.DataFrame
     files: pl.DataFrame
     synthetic: bool
     scheme: str
     mismatched: list[str]  # people whose sex or age contradicts the history that was joined to them
+
+    @property
+    def observations(self) -> pl.DataFrame:
+        """All observations as the warehouse shows them, for a cohort that is small enough."""
+        return self.observed().join(self.visits.select("visit_id", "participant_id"), "visit_id", maintain_order="left")

@@ -3,6 +3,7 @@
 import pandera.polars as pa
 import polars as pl
 
+from nigra.schemas.concept import Concept
 from nigra.schemas.vocabulary import COHORTS, MED_STATES, SEVERITIES, SEXES, SIDES
 
 
@@ -60,18 +61,6 @@ TABLES = {
             **_PLACE,
         }
     ),
-    "observations": _table(
-        {
-            "visit_id": _required(pl.Categorical, "The visit"),
-            "participant_id": _required(pl.Categorical, "The participant"),
-            "concept": _required(pl.Categorical, "What was measured; see the table concepts"),
-            "med_state": _optional(pl.Categorical, "The state it was examined in", pa.Check.isin(MED_STATES)),
-            "value": _required(pl.Float64, "The value, in the concept's unit"),
-            "file": _required(pl.Categorical, "The file it came from; for a total, that of its first input"),
-            "line": _PLACE["line"],
-        },
-        unique=["visit_id", "concept", "med_state"],
-    ),
     "medications": _table(
         {
             "participant_id": _PARTICIPANT,
@@ -117,3 +106,15 @@ TABLES = {
         }
     ),
 }
+
+
+def measures_table(concepts: dict[str, Concept]) -> pa.DataFrameSchema:
+    """Some concepts side by side: at most one row for a visit and state, and every value on its scale."""
+    columns = {"visit": _required(pl.UInt32, "The visit's number")}
+    if any(concept.in_state for concept in concepts.values()):
+        columns["med_state"] = pa.Column(pl.Enum(MED_STATES))
+    low = [pl.col(name) < each.minimum for name, each in concepts.items() if each.minimum is not None]
+    high = [pl.col(name) > each.maximum for name, each in concepts.items() if each.maximum is not None]
+    is_off_scale = pl.any_horizontal(False, *low, *high).fill_null(False)
+    on_scale = pa.Check(lambda data: data.lazyframe.select(~is_off_scale), name="on_scale")
+    return pa.DataFrameSchema(columns, [on_scale], unique=list(columns))

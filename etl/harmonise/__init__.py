@@ -1,19 +1,17 @@
 """The one harmoniser, which serves both training and scoring."""
 
 import polars as pl
-from pandera.errors import SchemaErrors
 
-from nigra.errors import NigraError
 from nigra.etl.harmonise.history import WAREHOUSE, as_rows
 from nigra.etl.harmonise.measures import observations
 from nigra.etl.harmonise.people import people
 from nigra.etl.harmonise.treatment import as_periods, doses, milestones, with_assumed_state, with_states
+from nigra.etl.harmonise.validation import validated
 from nigra.etl.harmonise.visits import align, label_rows, participant_id, years_since_baseline
 from nigra.etl.ledd.log import read_prescriptions
 from nigra.etl.read.extract import Extract
 from nigra.etl.tables import Cohort, Harmonised
 from nigra.schemas.mapping import Mapping
-from nigra.schemas.tables import TABLES
 
 
 def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> Harmonised:
@@ -34,27 +32,20 @@ def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> H
     visits = visits.join(facts, "source_id", maintain_order="left")
     visits = visits.with_columns(age=pl.col("baseline_age") + pl.col("years"))
     frames = [with_states(frame, visits, mapping, findings) for frame in frames]
-    observed = _with_ids(list(observations(frames, visits, mapping.dictionary, findings)), visits)
+    observed = observations(frames, visits, mapping.dictionary, findings)
     found = findings.frame().filter(pl.col("file") != WAREHOUSE).with_columns(source=pl.lit(mapping.source))
     return Harmonised(
         mapping=mapping,
-        participants=_validated(participants, "participants"),
-        visits=_validated(visits, "visits"),
-        observations=_validated(observed, "observations"),
-        medications=_validated(_on_years(medications, participants, mapping), "medications"),
-        findings=_validated(found, "findings"),
-        files=_validated(_account(extract, found), "files"),
+        participants=validated(participants, "participants"),
+        visits=validated(visits, "visits"),
+        by_concept=observed,
+        medications=validated(_on_years(medications, participants, mapping), "medications"),
+        findings=validated(found, "findings"),
+        files=validated(_account(extract, found), "files"),
         synthetic=extract.synthetic,
         scheme=scheme,
         mismatched=participants.filter("mismatched")["participant_id"].to_list(),
     )
-
-
-def _with_ids(parts: list[pl.DataFrame], visits: pl.DataFrame) -> pl.DataFrame:
-    schema = {name: column.dtype.type for name, column in TABLES["observations"].columns.items()}
-    ids = visits.select("visit_id", "participant_id").cast(pl.Categorical)
-    named = (part.hstack(ids[part["visit"]]).select(*schema).cast(pl.Schema(schema)) for part in parts)
-    return pl.concat([pl.DataFrame(schema=schema), *named])
 
 
 def _on_years(medications: pl.DataFrame, participants: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
@@ -78,13 +69,3 @@ def _account(extract: Extract, found: pl.DataFrame) -> pl.DataFrame:
     }
     files = files.join(found.group_by("file").agg(**unused), "file", how="left", maintain_order="left").fill_null(0)
     return files.with_columns(rows_used=pl.col("rows_read") - pl.sum_horizontal(*unused))
-
-
-def _validated(table: pl.DataFrame, name: str) -> pl.DataFrame:
-    schema = TABLES[name]
-    try:
-        return schema.validate(table.select(*schema.columns), lazy=True)
-    except SchemaErrors as errors:
-        # pandera's own message quotes the data.
-        column, check = errors.failure_cases.select("column", "check").row(0)
-    raise NigraError(f"The harmonised {name} fail the check {check} on {column}; please report this fault in Nigra.")

@@ -27,7 +27,7 @@ def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
     visits = history.visits.join(ids, "participant_id")
     key = ["source_id", "label" if schedule_of(mapping) else "time"]
     frames = [people, visits.select("source_id", "label", "time", "ledd", "ledd_known")]
-    observed = history.observations.cast({pl.Categorical: pl.String}).join(visits.select("visit_id", *key), "visit_id")
+    observed = history.observed().join(visits.select("visit_id", *key), "visit_id")
     if observed.height:
         frames.append(observed.pivot("concept", index=[*key, "med_state"], values="value"))
 

@@ -1,26 +1,31 @@
 """One value for each visit, concept and state, with every total recomputed from its items."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import polars as pl
 
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import agreed, winners
 from nigra.etl.harmonise.rules import FACTS, REPORTED, RULES
+from nigra.etl.harmonise.validation import check_measures
 from nigra.schemas.concept import Concept, Derivation
+from nigra.schemas.vocabulary import MED_STATES
 
 SUPERSEDED = Finding("ignored", "superseded", "another row repeats it or takes precedence", costs_row=True)
 TOTAL_DIFFERS = Finding("repaired", "total_differs", "the source's total is not that of its items; ours is used")
 TOTAL_UNSOUND = Finding("rejected", "total_of_unrated", "the source has a total although an item is not rated")
 
 _PLACE = ["file", "line"]
+_STATE = pl.Enum(MED_STATES)
 
 
 def observations(
     frames: list[pl.DataFrame], visits: pl.DataFrame, dictionary: dict[str, Concept], findings: Findings
-) -> Iterator[pl.DataFrame]:
-    """Long frames of `visit`, `med_state`, `concept`, `value`, `file` and `line`. `visits` has the rules' facts."""
+) -> dict[str, pl.LazyFrame]:
+    """Each concept's `visit`, `visit_id`, `med_state`, `value`, `file` and `line`. `visits` has the rules' facts."""
+    frames = [frame for frame in frames if not dictionary.keys().isdisjoint(frame.columns)]
+    files = pl.Enum(sorted({name for frame in frames for name in frame["file"].unique()}))
+    frames = [frame.with_columns(pl.col("file").cast(files), pl.col("^med_state$").cast(_STATE)) for frame in frames]
     sittings: dict[tuple[str, str], list[str]] = defaultdict(list)
     present = {name for frame in frames for name in frame.columns}
     for name, concept in dictionary.items():
@@ -28,25 +33,34 @@ def observations(
             sittings[("form", concept.sitting) if concept.sitting else ("alone", name)].append(name)
 
     wide: dict[str, pl.DataFrame] = {}  # for each concept, the frame that holds it
-    offered, kept = [], []
+    holders: dict[str, list[pl.DataFrame]] = {}  # the same values, each beside the line that it came from
+    lost, kept = [], []
     for names in sittings.values():
         keys = _keys(dictionary[names[0]])
-        rows = _rows_with(frames, names, keys)
-        sitting, long = _one_row_each(rows, names, keys, findings)
-        wide |= dict.fromkeys(names, sitting)
-        offered.append(rows.select(_PLACE))
-        kept += [sitting.select(_PLACE), long[1].select(_PLACE)]
-        if not dictionary[names[0]].derivations:
-            yield from long
-    if offered:
-        findings.add(SUPERSEDED, pl.concat(offered).join(pl.concat(kept), _PLACE, how="anti"))
+        offered = _rows_with(frames, names, keys)
+        single, tied = _split_ties(winners(offered, keys).select(*keys, *_PLACE, *names), keys)
+        cells = {
+            name: agreed(tied.select(*keys, *_PLACE, name).drop_nulls(name), keys, name, findings, name)
+            for name in (names if tied.height else [])
+        }
+        wide |= dict.fromkeys(names, pl.concat([single, _merged(list(cells.values()), keys)]) if cells else single)
+        holders |= {name: [single, cells[name]] if cells else [single] for name in names}
+        kept.append(pl.concat(part.select(_PLACE) for part in (single, *cells.values())))
+        if single.height < offered.height:
+            lost.append(offered.select(_PLACE).join(kept[-1], _PLACE, how="anti"))
+    if lost:
+        used_elsewhere = pl.concat(kept).join(pl.concat(lost), _PLACE, how="semi")
+        findings.add(SUPERSEDED, pl.concat(lost).join(used_elsewhere, _PLACE, how="anti"))
 
     for name, concept in dictionary.items():
         for derivation in concept.derivations:
             if wide.keys() >= set(derivation.inputs):
                 wide[name] = _derive(name, derivation, wide, visits, dictionary, findings)
-        if concept.derivations and name in wide:
-            yield _long(wide[name], [name])
+                holders[name] = [wide[name]]
+    for frame in {id(frame): frame for frame in wide.values()}.values():
+        check_measures(frame, dictionary)
+    found = {name: [part for part in parts if part[name].count()] for name, parts in holders.items()}
+    return {name: _long(found[name], name, visits["visit_id"]) for name in dictionary if found.get(name)}
 
 
 def _keys(concept: Concept) -> list[str]:
@@ -60,30 +74,25 @@ def _rows_with(frames: list[pl.DataFrame], names: list[str], keys: list[str]) ->
         for frame in frames
         if set(names) & set(frame.columns)
     ]
-    return pl.concat(parts, how="diagonal").filter(pl.any_horizontal(pl.col(names).is_not_null()))
+    return pl.concat(parts, how="diagonal_relaxed").filter(pl.any_horizontal(pl.col(names).is_not_null()))
 
 
-def _long(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    state = pl.col("med_state") if "med_state" in rows.columns else pl.lit(None, pl.String)
-    rows = rows.with_columns(file=pl.col("file").cast(pl.Categorical), med_state=state.cast(pl.Categorical))
-    return pl.concat(
-        rows.select("visit", "med_state", *_PLACE, concept=pl.lit(name, pl.Categorical), value=name).drop_nulls("value")
-        for name in names
-    )
-
-
-def _one_row_each(
-    rows: pl.DataFrame, names: list[str], keys: list[str], findings: Findings
-) -> tuple[pl.DataFrame, tuple[pl.DataFrame, pl.DataFrame]]:
-    """The winning row for each key, wide and long. Rows that tie are merged in the cells that they do not dispute."""
-    rows = winners(rows, keys).select(*keys, *_PLACE, *names)
+def _split_ties(rows: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     is_tied = rows.select(keys).is_duplicated()
-    single = rows.filter(~is_tied)
-    cells = _long(rows.filter(is_tied), names).cast({"file": pl.String, "med_state": pl.String})
-    cells = agreed(cells, [*keys, "concept"], "value", findings, names[0] if len(names) == 1 else "an item")
-    values = {name: pl.col("value").filter(pl.col("concept") == name).first() for name in names}
-    merged = cells.group_by(keys).agg(pl.col(_PLACE).first(), **values)
-    return pl.concat([single, merged]), (_long(single, names), cells)
+    return rows.filter(~is_tied), rows.filter(is_tied)
+
+
+def _merged(cells: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    """Rows that tie, as one row of the cells that they do not dispute."""
+    rows = pl.concat(cells, how="diagonal").sort(_PLACE)
+    return rows.group_by(keys).agg(pl.all().drop_nulls().first())
+
+
+def _long(parts: list[pl.DataFrame], name: str, visit_ids: pl.Series) -> pl.LazyFrame:
+    state = pl.col("med_state") if "med_state" in parts[0].columns else pl.lit(None, _STATE)
+    rows = pl.concat(part.lazy().select("visit", *_PLACE, med_state=state, value=name) for part in parts)
+    visit_id = pl.lit(visit_ids).gather(pl.col("visit"))
+    return rows.drop_nulls("value").with_columns(pl.col("value").cast(pl.Float64), visit_id=visit_id)
 
 
 def _derive(
@@ -116,7 +125,8 @@ def _derive(
 
     def scored(item: str) -> pl.Expr:
         ends = (dictionary[item].minimum or 0) + (dictionary[item].maximum or 0)
-        return ends - pl.col(item) if item in derivation.reverse_scored else pl.col(item)
+        value = pl.col(item).cast(pl.Float64)
+        return ends - value if item in derivation.reverse_scored else value
 
     rows = rows.hstack(visits.select(FACTS)[rows["visit"]]).with_columns(
         RULES[derivation.rule]([scored(item) for item in derivation.inputs]).alias(name),

@@ -32,7 +32,7 @@ def gather(frames: Iterable[pl.DataFrame], role: str, *others: str) -> pl.DataFr
 def winners(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """For each key, the rows of the highest precedence, and of those the ones that the mapping prefers."""
     for column in ("precedence", "preference"):
-        if column in rows.columns and rows[column].n_unique() > 1:
+        if column in rows.columns and (rows[column].has_nulls() or rows[column].min() != rows[column].max()):
             rank = pl.col(column).cast(pl.Float64).fill_null(float("-inf"))
             rows = rows.filter(rank == rank.max().over(keys))
     return rows
@@ -40,6 +40,8 @@ def winners(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 def agreed(rows: pl.DataFrame, keys: Sequence[str], column: str, findings: Findings, subject: str) -> pl.DataFrame:
     """One row for each key on whose `column` all rows agree. A disagreement leaves the value unknown."""
+    if not rows.select(keys).is_duplicated().any():
+        return rows
     disputed = rows.select(pl.col(column).n_unique().over(keys) > 1).to_series()
     findings.add(CONFLICT.about(subject), rows.filter(disputed))
     return rows.filter(~disputed).sort("file", "line").unique(keys, keep="first", maintain_order=True)

@@ -17,6 +17,8 @@ type Value = str | float | bool | None
 type Reader = Callable[[str], Value | Finding]
 
 _MISSING = frozenset(["", ".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"])
+_WHOLE = re.compile(r"^(\d+)[.,]0+$")
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+")
 _YOUNGEST_AGE = 15  # settles the century of a two-digit year of birth
 
 UNRATED = Finding("ignored", "unrated", "marked as not rated, so it is missing")
@@ -47,7 +49,7 @@ TIME_ROLES = (
 
 def whole(text: str) -> str:
     """`text` without the `.0` that spreadsheets and data frames put on whole numbers."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return text if text.isdigit() else _WHOLE.sub(r"\1", text)
 
 
 def _decoded(text: str, origin: Origin) -> Value:
@@ -69,7 +71,9 @@ class CellReaders:
     date_order: str
 
     def is_missing(self, text: str) -> bool:
-        return text.casefold() in _MISSING or matches(whole(text), self.mapping.missing)
+        return text.casefold() in _MISSING or (
+            bool(self.mapping.missing) and matches(whole(text), self.mapping.missing)
+        )
 
     def for_role(self, role: str, origin: Origin) -> Reader:
         if role in CODED_ROLES:
@@ -79,7 +83,7 @@ class CellReaders:
         if role in TIME_ROLES:
             return self._through_codes(origin, lambda text: self._time(text, role, origin))
         if role == "participant":  # any text can be an id, even NA
-            return lambda text: ROUNDED_ID if re.fullmatch(r"\d[.,]\d+[eE]\+\d+", text) else whole(text) or None
+            return lambda text: ROUNDED_ID if "+" in text and _ROUNDED.fullmatch(text) else whole(text) or None
         return self._through_codes(origin, whole)
 
     def for_concept(self, concept: Concept, origin: Origin) -> Reader:
@@ -92,7 +96,7 @@ class CellReaders:
         out_of_range = Finding("rejected", "out_of_range", f"not on its scale, which runs {' '.join(limits)}")
 
         def read(text: str) -> Value | Finding:
-            if matches(whole(text), self.unrated):
+            if self.unrated and matches(whole(text), self.unrated):
                 return UNRATED
             value = self._number(text.removesuffix(concept.unit or "").strip(), origin)
             if isinstance(value, Finding):
@@ -108,7 +112,7 @@ class CellReaders:
         def read_coded(text: str) -> Value | Finding:
             if self.is_missing(text) and not any(code.casefold() == text.casefold() for code in origin.codes):
                 return None
-            meaning = _decoded(text, origin)
+            meaning = _decoded(text, origin) if origin.codes else None
             return None if meaning == "" else read(text if meaning is None else str(meaning))
 
         return read_coded

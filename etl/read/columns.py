@@ -61,8 +61,12 @@ class ColumnReader:
 
     def measure(self, sheet: Sheet, name: str, origins: Sequence[Origin]) -> pl.Expr:
         concept = self.fit.mapping.dictionary[name]
+        # Items are nearly all of a download, and each fits in a byte.
+        is_item = concept.sitting and concept.step == 1
         choices = [
-            self._read(sheet, origin, cells, self._readers.for_concept(concept, origin), pl.Float64)
+            self._read(
+                sheet, origin, cells, self._readers.for_concept(concept, origin), pl.Int8 if is_item else pl.Float64
+            )
             for origin, cells in self.cells(sheet, origins)
         ]
         return pl.coalesce(choices).alias(name)
@@ -101,4 +105,4 @@ class ColumnReader:
                 self.note_fault(origin.column, lines[0], finding.message)
         unreadable = np.nan if self.fit.table.drug and dtype == pl.Float64 else None
         values = [unreadable if isinstance(result, Finding) else result for result in results]
-        return pl.Series(values, dtype=dtype).gather(cells.index)
+        return pl.Series(values, dtype=pl.Float64 if dtype == pl.Int8 else dtype).cast(dtype).gather(cells.index)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Literal
 
 from nigra.errors import InputError
@@ -52,6 +53,7 @@ def _year(part: str, latest: int) -> int:
     return int(part)
 
 
+@lru_cache(maxsize=65536)
 def read_date(text: str, order: str, latest_year: int) -> When | None:
     """The date in `text`. A two-digit year is the last such year up to `latest_year`."""
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from nigra.errors import InputError
 from nigra.etl.findings import Finding
@@ -20,6 +21,7 @@ def _with_decimal_point(text: str) -> float | None:
     return float(text.replace(",", "")) if _PLAIN.fullmatch(text) or _GROUPED.fullmatch(text) else None
 
 
+@lru_cache(maxsize=65536)
 def _readings(text: str) -> dict[str, float]:
     """What `text` means under each decimal mark that makes sense of it."""
     text = _SPACES.sub("", text).replace("\u2212", "-").removeprefix("'")
@@ -45,7 +47,7 @@ def read_number(text: str, mark: str | None, place: str) -> float | Finding:
         return float(text)
     readings = _readings(text)
     if len(set(readings.values())) == 1:
-        return readings.popitem()[1]
+        return next(iter(readings.values()))
     if not readings and re.fullmatch(r"\d+ ?(\+|[-\u2013] ?\d+)", text):
         return BANDED
     if not readings:

@@ -5,9 +5,8 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice
-from typing import Self
+from functools import cached_property, partial
+from itertools import compress, islice
 
 import charset_normalizer
 import fastexcel
@@ -28,25 +27,53 @@ _DELIMITERS = ",;\t|"
 _SHORTEST_FIXED_WIDTH = 6
 
 
-@dataclass(frozen=True)
 class Column:
     """Cells as their distinct texts and an index into them, so that each text is interpreted once."""
 
-    texts: list[str]
-    index: NDArray[np.int32]
+    def __init__(self, texts: list[str], index: NDArray[np.int32]) -> None:
+        self._encoded = texts, index
 
-    @classmethod
-    def of(cls, cells: pa.Array) -> Self:
-        encoded = pc.dictionary_encode(cells)
-        return cls([text.strip() for text in encoded.dictionary.to_pylist()], encoded.indices.to_numpy())
+    @staticmethod
+    def of(cells: pa.Array) -> "Column":
+        return _RawColumn(cells)
+
+    @property
+    def texts(self) -> list[str]:
+        return self._encoded[0]
+
+    @property
+    def index(self) -> NDArray[np.int32]:
+        return self._encoded[1]
 
     def holds(self, test: Callable[[str], bool]) -> NDArray[np.bool_]:
         """Which cells pass `test`."""
         return np.array([test(text) for text in self.texts], dtype=bool)[self.index]
 
+    def is_blank(self) -> NDArray[np.bool_]:
+        return ~self.holds(bool)
+
     def take(self, rows: NDArray[np.bool_]) -> "Column":
-        kept, index = np.unique(self.index[rows], return_inverse=True)
-        return Column([self.texts[position] for position in kept], index.astype(np.int32))
+        index = self.index[rows]
+        is_kept = np.bincount(index, minlength=len(self.texts)) > 0
+        return Column(list(compress(self.texts, is_kept)), (np.cumsum(is_kept, dtype=np.int32) - 1)[index])
+
+
+class _RawColumn(Column):
+    """A column that is encoded only if it is read. Most of a file's columns never are."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        self._cells = cells
+
+    @cached_property
+    def _encoded(self) -> tuple[list[str], NDArray[np.int32]]:  # type: ignore[override]
+        encoded = pc.dictionary_encode(self._cells)
+        return pc.utf8_trim_whitespace(encoded.dictionary).to_pylist(), encoded.indices.to_numpy()
+
+    def is_blank(self) -> NDArray[np.bool_]:
+        return np.asarray(pc.equal(pc.utf8_trim_whitespace(self._cells), ""))
+
+    def take(self, rows: NDArray[np.bool_]) -> Column:
+        return super().take(rows) if "_encoded" in vars(self) else _RawColumn(self._cells.filter(rows))
 
 
 @dataclass(frozen=True)
@@ -64,7 +91,11 @@ class Sheet:
         return Sheet(self.name, [column.take(rows) for column in self.columns], self.lines[rows], self.ragged)
 
     def without_blank_rows(self) -> "Sheet":
-        return self.take(np.logical_or.reduce([column.holds(bool) for column in self.columns]))
+        is_blank = np.ones(len(self.lines), dtype=bool)
+        for column in self.columns:
+            if is_blank.any():
+                is_blank &= column.is_blank()
+        return self.take(~is_blank)
 
 
 @dataclass(frozen=True)
@@ -79,8 +110,10 @@ def headers(name: str, content: bytes) -> Iterator[tuple[str, list[Header]]]:
     """For each sheet in a file, its name and every way to read one of its first lines as the header."""
     if name.lower().endswith(WORKBOOK_SUFFIXES):
         yield from _workbook_headers(name, content)
-    elif text := charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best():
-        yield name, list(_text_headers(name, str(text).replace("\r\n", "\n").replace("\r", "\n")))
+    elif match := charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best():
+        yield name, list(_text_headers(name, io.IncrementalNewlineDecoder(None, True).decode(str(match), True)))
 
 
 def _text_headers(name: str, text: str) -> Iterator[Header]:
