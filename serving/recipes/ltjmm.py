@@ -3,28 +3,35 @@
 from typing import Any
 
 from nigra import models
-from nigra.errors import UnsupportedDataError
+from nigra.errors import InputError, UnsupportedDataError
 from nigra.schemas.instruments import updrs
 from nigra.serving.recipes.parts import COVARIATES, Inventory, Recipe, lacking, selection_of
 
-PAPER_OUTCOMES = (
-    "csf_alpha_synuclein",
-    "pigd",
-    "rbdsq",
-    "sbr_striatum",
-    "scopa_aut",
-    "tremor",
-    "mds_updrs_total",
-    "upsit",
-)
+_EIGHT = "csf_alpha_synuclein pigd rbdsq sbr_striatum scopa_aut tremor mds_updrs_total upsit".split()
+_NINE_MORE = "benton csf_abeta42 csf_phospho_tau csf_total_tau gds hvlt_recall moca semantic_fluency stai".split()
+PRESETS = {"paper8": tuple(_EIGHT), "paper17": (*_NINE_MORE, *_EIGHT)}
+
+
+def _outcomes(has: Inventory, settings: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The outcomes that the settings ask for, and a note on any of a preset's that the source lacks."""
+    named, preset = settings.pop("outcomes", None), settings.pop("preset", None)
+    if preset is not None:
+        if named is not None:
+            raise InputError("The settings outcomes and preset both choose the outcomes; keep one of them.")
+        if preset not in tuple(PRESETS):
+            raise InputError(f"The setting preset must be {' or '.join(PRESETS)}.")
+        if not (outcomes := has.having(PRESETS[preset])):
+            raise UnsupportedDataError(f"{has.mapping.source} has no outcome of {preset}; leave the preset out.")
+        return outcomes, lacking(PRESETS[preset], outcomes)
+    if named:
+        return named, []
+    from_paper = has.having(_EIGHT)
+    outcomes = [name for name in from_paper + has.own_outcomes or has.directed if name not in updrs.ITEMS]
+    return outcomes, lacking(_EIGHT, from_paper) if from_paper else []
 
 
 def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
-    from_paper = has.having(PAPER_OUTCOMES)
-    notes = lacking(PAPER_OUTCOMES, from_paper) if from_paper and "outcomes" not in settings else []
-    outcomes = settings.pop("outcomes", None) or [
-        name for name in from_paper + has.own_outcomes or has.directed if name not in updrs.ITEMS
-    ]
+    outcomes, notes = _outcomes(has, settings)
     if not outcomes:
         raise UnsupportedDataError(
             f"{has.mapping.source} has no outcome; say in its mapping which way each gets worse."
@@ -43,4 +50,5 @@ def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
     predictors = [*settings.get("covariates", ()), *settings.get("variance_covariates", ())]
     concepts = list(dict.fromkeys([*outcomes, *(name for name in predictors if name in dictionary)]))
     selection = selection_of(concepts, settings, "off", cohorts)
-    return Recipe(models.LTJMM(outcomes).set_params(**defaults | settings), selection, selection.cohorts, notes)
+    model = models.LTJMM(outcomes).set_params(**defaults | settings)
+    return Recipe(model, selection, selection.cohorts, notes, judge=models.LTJMM.criteria)
