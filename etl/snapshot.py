@@ -73,7 +73,7 @@ class Snapshot:
                 raise InputError(f"{self.path} was written by a newer Nigra; upgrade to read it.")
             yield connection
 
-    def query(self, sql: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
+    def query(self, sql: str, parameters: Sequence[object] | dict[str, object] = ()) -> pl.DataFrame:
         with self.open() as connection:
             return pl.DataFrame(connection.sql(sql, params=parameters))
 

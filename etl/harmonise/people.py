@@ -9,7 +9,9 @@ from nigra.schemas.mapping import Mapping
 
 AGE_DISAGREES = Finding("doubtful", "age_disagrees", "over 18 months from the age that the person's other records give")
 IMPOSSIBLE_AGE = Finding("rejected", "impossible_age", "gives an age at baseline below 0 or above 120")
-SIMILAR_ID = Finding("doubtful", "similar_id", "its id differs from another only in case or leading zeros; kept apart")
+SIMILAR_ID = Finding(
+    "doubtful", "similar_id", "its id differs from another only in case, spacing or leading zeros; kept apart"
+)
 
 _FACTS = (
     "cohort",
@@ -29,7 +31,7 @@ def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, f
     """The facts of each person. `mismatched` marks those whose new rows contradict their history."""
     firsts = (frame.select("source_id", "file", "line").unique("source_id", keep="first") for frame in frames)
     found = gather(firsts, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
-    plain_id = pl.col("source_id").str.to_lowercase().str.strip_chars_start("0")
+    plain_id = pl.col("source_id").str.to_lowercase().str.replace_all(r"[\s.]", "").str.strip_chars_start("0")
     findings.add(SIMILAR_ID, found.filter(plain_id.is_duplicated()))
     table = found.select("source_id").join(
         visits.select("source_id", "baseline_time").unique(), "source_id", how="left"

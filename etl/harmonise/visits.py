@@ -90,6 +90,7 @@ def align(frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> t
     keys = ["source_id", key]
     shown = [frame for frame in frames if _shows_visits(frame, mapping)]
     rows = gather(shown, key, "source_id", "label", "time")
+    rows = rows.group_by("source_id", "label", "time", "precedence").agg(pl.len(), pl.col("file", "line").first())
     visits = (
         winners(rows, keys)
         .sort("file", "line")
@@ -98,8 +99,8 @@ def align(frames: list[pl.DataFrame], mapping: Mapping, findings: Findings) -> t
     )
     if schedule:
         # The date that most forms carry, and the earliest of those that tie.
-        dates = winners(rows.drop_nulls("time"), keys).group_by(*keys, "time").len()
-        dates = dates.sort("len", "time", descending=[True, False]).unique(keys, keep="first").drop("len")
+        dates = winners(rows.drop_nulls("time"), keys)
+        dates = dates.sort("len", "time", descending=[True, False]).unique(keys, keep="first").select(*keys, "time")
         visits = visits.join(dates, keys, how="left")
     due = pl.col("label").replace_strict(schedule.months if schedule else {}, default=None, return_dtype=pl.Float64)
     visits = _on_years(visits.with_columns(due=due / 12), frames, mapping, findings)

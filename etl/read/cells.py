@@ -17,7 +17,9 @@ type Value = str | float | bool | None
 type Reader = Callable[[str], Value | Finding]
 
 _MISSING = frozenset(["", ".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"])
-_WHOLE = re.compile(r"^(\d+)[.,]0+$")
+_NOT_IDS = _MISSING - {"na"} | {"total", "totals", "sum", "mean", "average"}  # NA can be initials
+_GROUPED = re.compile(r"[1-9]\d{0,2}([, ]\d{3})+")
+_WHOLE = re.compile(r"^(\d+)[.,]00?$")
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+")
 _YOUNGEST_AGE = 15  # settles the century of a two-digit year of birth
 
@@ -52,6 +54,17 @@ def whole(text: str) -> str:
     return text if text.isdigit() else _WHOLE.sub(r"\1", text)
 
 
+def _identifier(text: str) -> Value | Finding:
+    """An id as it was before a spreadsheet took it for a number."""
+    if text.isdigit():
+        return text
+    if text.casefold() in _NOT_IDS:
+        return None
+    if _GROUPED.fullmatch(text):
+        return re.sub(r"\D", "", text)
+    return ROUNDED_ID if _ROUNDED.fullmatch(text) else whole(text)
+
+
 def _decoded(text: str, origin: Origin) -> Value:
     for exact in (True, False):
         for code, meaning in origin.codes.items():
@@ -82,8 +95,8 @@ class CellReaders:
             return self.for_concept(LIMITS[role], origin)
         if role in TIME_ROLES:
             return self._through_codes(origin, lambda text: self._time(text, role, origin))
-        if role == "participant":  # any text can be an id, even NA
-            return lambda text: ROUNDED_ID if "+" in text and _ROUNDED.fullmatch(text) else whole(text) or None
+        if role == "participant":
+            return _identifier
         return self._through_codes(origin, whole)
 
     def for_concept(self, concept: Concept, origin: Origin) -> Reader:

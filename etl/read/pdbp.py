@@ -29,7 +29,7 @@ def forms(name: str, candidates: list[Header]) -> Iterator[tuple[str, list[Heade
     found: dict[str, dict[str, Repeats]] = defaultdict(lambda: defaultdict(dict))
     for position, column in enumerate(header.names):
         # The other medications have the same element names as the ones for Parkinson's.
-        if (parts := _NAME.fullmatch(column)) and not parts["group"].casefold().startswith("other medications"):
+        if (parts := _NAME.fullmatch(column)) and not re.match(r"(?i)other.medications", parts["group"]):
             repeat = int(parts["first"] or parts["last"] or 0)
             found[parts["form"].casefold()][parts["element"].casefold()].setdefault(repeat, position)
     read = cache(header.read)

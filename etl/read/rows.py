@@ -20,6 +20,7 @@ _ALWAYS_TOLERATED = 2
 RAGGED = Finding("rejected", "ragged_row", "has more or fewer cells than the header", costs_row=True)
 REPEATED_HEADER = Finding("ignored", "repeated_header", "repeats the header", costs_row=True)
 NO_KEY = Finding("rejected", "no_key", "missing or unreadable, so the row cannot be placed", costs_row=True)
+NO_ROWS = Finding("doubtful", "no_rows", "has a header and nothing under it")
 NOT_MAPPED = Finding("ignored", "not_mapped", "rows of kinds that the mapping does not read")
 ABSENT_COLUMN = Finding("doubtful", "absent_column", "not in the file, so it is missing for everyone")
 OTHER_UNIT = Finding("rejected", "other_unit", "not in the concept's unit, and units are never merged", costs_row=True)
@@ -37,6 +38,8 @@ class RowReader:
         table, name = self.table, self.sheet.name
         for column in self.fit.absent_contents:
             self.findings.add_file(ABSENT_COLUMN.about(column), name)
+        if not len(self.sheet.lines):
+            self.findings.add_file(NO_ROWS, name)
         self.findings.add_lines(RAGGED, name, list(self.sheet.ragged))
         sheet = self._wanted_rows()
         roles = {role: origins for role, origins in table.roles.items() if role not in ("measure", "value")}
@@ -71,7 +74,8 @@ class RowReader:
     def _wanted_rows(self) -> Sheet:
         table, sheet = self.table, self.sheet
         origin, ids = self.columns.cells(sheet, table.participant)[0]
-        is_header = ids.holds(lambda text: text.casefold() == (origin.column or "").casefold() != "")
+        heading = origin.column and origin.column.casefold()
+        is_header = ids.holds(lambda text: text.casefold() == heading)
         self.findings.add_lines(REPEATED_HEADER, sheet.name, sheet.lines[is_header])
         wanted = ~is_header
         for column, entry in table.where.items():

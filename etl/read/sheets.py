@@ -25,6 +25,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 HEADER_LINES = 30
 _DELIMITERS = ",;\t|"
 _SHORTEST_FIXED_WIDTH = 6
+# No-break spaces and full-width forms. Full normalisation would also turn one and a half into 11/2.
+_LOOK_LIKE_ASCII = {0xA0: 0x20, 0x202F: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 class Column:
@@ -67,7 +69,10 @@ class _RawColumn(Column):
     @cached_property
     def _encoded(self) -> tuple[list[str], NDArray[np.int32]]:  # type: ignore[override]
         encoded = pc.dictionary_encode(self._cells)
-        return pc.utf8_trim_whitespace(encoded.dictionary).to_pylist(), encoded.indices.to_numpy()
+        texts = pc.utf8_trim_whitespace(encoded.dictionary).to_pylist()
+        return [
+            text if text.isascii() else text.translate(_LOOK_LIKE_ASCII) for text in texts
+        ], encoded.indices.to_numpy()
 
     def is_blank(self) -> NDArray[np.bool_]:
         return np.asarray(pc.equal(pc.utf8_trim_whitespace(self._cells), ""))

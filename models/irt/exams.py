@@ -18,7 +18,7 @@ SCALES: dict[str, Scale] = {
     for name, concept in (updrs.CONCEPTS | mds_updrs.CONCEPTS).items()
     if concept.step == 1 and concept.maximum is not None
 }
-BODY_PARTS = {name: derivation.inputs for name in updrs.ITEMS if (derivation := updrs.CONCEPTS[name].derivation)}
+BODY_PARTS = {name: derivation.inputs for name in updrs.ITEMS for derivation in updrs.CONCEPTS[name].derivations}
 
 
 def source_columns(items: Collection[str]) -> list[str]:

@@ -61,6 +61,8 @@ SAVED_AS = {
     "two exports joined": CLEAN + CLEAN,
     "a note of two lines": CLEAN.replace("café", '"a, b\nc"'),
     "grouped thousands": CLEAN.replace("1200.5", '"1,200.5"'),
+    "a total row": CLEAN + "Total,,,,1203.375,71\n",
+    "full-width digits": CLEAN.replace("28", "\uff12\uff18"),
     "NULL": CLEAN.replace("1.125,", "1.125,NULL"),
     "float ids": CLEAN.replace("\n8,", "\n8.0,"),
     **{
@@ -80,6 +82,11 @@ def test_the_clean_file(read):
 @pytest.mark.parametrize("how", SAVED_AS)
 def test_the_same_result_however_it_was_saved(read, how):
     assert read({"a.csv": SAVED_AS[how]}, MAPPING).content() == read({"a.csv": CLEAN}, MAPPING).content()
+
+
+@pytest.mark.parametrize("written", ["3000", "3000.0", '"3,000"', "3\u00a0000"])
+def test_an_id_that_a_spreadsheet_took_for_a_number(read, written):
+    assert list(read({"a.csv": CLEAN.replace("\n8,", f"\n{written},")}, MAPPING).people) == ["007", "3000"]
 
 
 def test_a_workbook(read):
