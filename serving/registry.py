@@ -137,7 +137,7 @@ class Registry:
         if reigning := _champions(client).get(name):
             tags["previous_champion"] = str(reigning.number)
         settings = {key: value for key, value in model.get_params().items() if not isinstance(value, Model)}
-        settings |= {"states": list(card.selection.states), "cohorts": list(card.selection.cohorts)}
+        settings |= card.selection.model_dump(mode="json", exclude={"concepts"})
         figures = {**model.metrics(), **metrics, "converged": float(model.converged_)}
 
         experiment = client.get_experiment_by_name(EXPERIMENT).experiment_id  # type: ignore[union-attr]

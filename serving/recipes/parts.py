@@ -63,4 +63,5 @@ def patient_cohorts(has: Inventory, settings: dict[str, Any], default: tuple[str
 
 def selection_of(concepts: Sequence[str], settings: dict[str, Any], state: str, cohorts: Sequence[str]) -> Selection:
     states = settings.pop("states", ["untreated", state])
-    return Selection.model_validate({"concepts": concepts, "states": states, "cohorts": cohorts})
+    chosen = {"concepts": concepts, "states": states, "cohorts": cohorts, "after_dbs": settings.pop("after_dbs", False)}
+    return Selection.model_validate(chosen)

@@ -24,7 +24,7 @@ format = 1
 # The endpoint's token. Without one, `nigra serve` keeps a random token in the file `token`.
 # token = "..."
 
-# Each model takes `source`, `cohorts`, `states` and any setting of its class.
+# Each model takes `source`, `cohorts`, `states`, `after_dbs` and any setting of its class.
 # [train.ltjmm]
 # outcomes = ["mds_updrs_total", "tremor", "pigd"]
 # [train.hmm]
