@@ -67,7 +67,7 @@ _NAMES = {
     Name("amantadine"): "amantadine symmetrel symadine mantadix pkmerz",
     Name("amantadine", "delayed_release"): "gocovri",
     Name("amantadine", "modified_release"): "osmolex",
-    Name("trihexyphenidyl"): "trihexyphenidyl benzhexol trihexy artane parkinane broflex",
+    Name("trihexyphenidyl"): "trihexyphenidyl benzhexol trihexy artane tremin parkinane broflex",
     Name("biperiden"): "biperiden akineton",
     Name("procyclidine"): "procyclidine kemadrin",
     Name("benztropine"): "benztropine benzatropine cogentin",
@@ -76,9 +76,25 @@ _NAMES = {
 }
 NAMES = {word: name for name, words in _NAMES.items() for word in words.split()}
 
-LOOK_ALIKES = frozenset(
-    ["methyldopa", "methyldopate", "droxidopa", "dopamine", "rimantadine", "memantine", "ropivacaine", "entecavir"]
+# Only these are looked for behind a misspelling. A rarer brand is too often near a plain word: Caramet, caramel.
+OFTEN_MISSPELT = (
+    *(word for word, name in NAMES.items() if word == name.drug),
+    *"sinemet madopar stalevo mirapex mirapexin azilect gocovri ongentys careldopa beneldopa eldepryl".split(),
 )
+# Other drugs: those with similar names, and those that are often entered in a log of Parkinson's drugs.
+LOOK_ALIKES = frozenset(
+    """
+    methyldopa methyldopate droxidopa dopamine rimantadine memantine ropivacaine entecavir fluorodopa
+    rivastigmine exelon donepezil aricept galantamine pimavanserin nuplazid domperidone northera
+    """.split()
+)
+# A few RxNorm codes, for records that have no name.
+RXNORM = {
+    "197444": "carbidopa 25 mg / levodopa 100 mg oral tablet",
+    "308988": "carbidopa 25 mg / levodopa 100 mg extended release oral tablet",
+    "1600914": "carbidopa 48.75 mg / levodopa 195 mg extended release oral capsule",
+    "403851": "carbidopa 25 mg / entacapone 200 mg / levodopa 100 mg oral tablet",
+}
 ANTICHOLINERGICS = frozenset(
     ["trihexyphenidyl", "biperiden", "procyclidine", "benztropine", "tropatepine", "orphenadrine"]
 )
@@ -118,6 +134,23 @@ PRAMIPEXOLE_SALT = {
     3.15: 4.5,
 }
 SALT_PER_BASE = 1.4286
+# The mg that a rotigotine patch holds, as Japanese labels give it, are 2.25 times those that it releases in a day.
+PATCH_CONTENTS = (2.25, 4.5, 6.75, 9, 13.5, 18)
+# The mg a day outside which a dose is a slip of the unit or the decimal point. They are well beyond the labels' doses.
+DAILY_MG = {
+    **dict.fromkeys(["levodopa", TRIPLE, "foslevodopa"], (20, 6000)),
+    "pramipexole": (0.02, 14),
+    "ropinirole": (0.1, 60),
+    "rotigotine": (0.25, 32),
+    "rasagiline": (0.1, 4),
+    "selegiline": (0.5, 40),
+    "amantadine": (10, 900),
+    "piribedil": (10, 600),
+    "apomorphine": (0.5, 300),
+    "bromocriptine": (0.5, 120),
+    "dihydroergocryptine": (2, 200),
+    **dict.fromkeys(["pergolide", "lisuride", "cabergoline"], (0.02, 12)),
+}
 
 Rule = Literal["levodopa", "linear", "comt", "boost", "fixed"]
 
@@ -147,6 +180,8 @@ _FACTORS: list[tuple[str, tuple[str, ...], Factor]] = [
     ("levodopa", ("inhaled",), Factor("levodopa", (0.69, None, None))),
     ("foslevodopa", ("injection_or_infusion",), Factor("levodopa", (0.75, None, None))),
     (TRIPLE, ("immediate_release",), Factor("levodopa", (1, 1, 1))),
+    # The gel's factor holds its entacapone already, so it takes no COMT share. Its morning dose counts as plain gel.
+    (TRIPLE, ("intestinal_gel",), Factor("linear", (1.46, None, None))),
     ("entacapone", _ORAL, Factor("comt", (0.33, 0.33, 0.33))),
     ("tolcapone", _ORAL, Factor("comt", (0.5, 0.5, 0.5))),
     ("opicapone", _ORAL, Factor("comt", (0.5, 0.5, None))),

@@ -2,19 +2,32 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from math import isclose, isnan
 from typing import Literal, NamedTuple
 
-from nigra.etl.ledd.directions import daily_mg
-from nigra.etl.ledd.products import Product, UnclearError, identify, is_look_alike, with_strength
-from nigra.etl.ledd.tokens import Token, plain, tokens
-from nigra.schemas.drugs import ANTICHOLINERGICS, CLASSES, FACTORS, PARTNERS, PRAMIPEXOLE_SALT, SALT_PER_BASE, TRIPLE
+from nigra.etl.ledd.directions import daily_mg, is_by_supply, morning_mg, timing
+from nigra.etl.ledd.products import Product, UnclearError, identify, is_look_alike, names_a_product, with_strength
+from nigra.etl.ledd.spelling import plain
+from nigra.etl.ledd.tokens import TIMINGS, Token, after_first_timing, tokens
+from nigra.schemas.drugs import (
+    ANTICHOLINERGICS,
+    CLASSES,
+    DAILY_MG,
+    FACTORS,
+    PARTNERS,
+    PRAMIPEXOLE_SALT,
+    SALT_PER_BASE,
+    TRIPLE,
+)
 
 MAX_TEXT = 1000
-_AS_NEEDED = re.compile(r"prn|\b(as|if|when) (needed|required|necessary)\b|\b(q\d+h|qd|bid|tid|qid)p\b|\bsi besoin\b")
+BY_SUPPLY = "its dose is its quantity divided by its days' supply"
+_AS_NEEDED = re.compile(
+    r"prn|\b(as|if|when) (needed|required|necessary)\b|\b(q\d+h|qd|bid|tid|qid)p\b|"
+    r"\b(si besoin|bei bedarf|sos|on demand|rescue)\b"
+)
 _USUAL_COUNTS = (0.5, 1, 1.5, 2, 2.5, 3, 4)
-_MOST_LED = {"levodopa": 6000, "linear": 2500}  # from one product; more is a slip of the unit
 _MOST_ZONISAMIDE_MG = 50  # more is a dose for epilepsy
 
 
@@ -47,13 +60,14 @@ class Dose:
     factor: float | None = None
     led: float | None = None  # what it adds by itself
     comt_share: float = 0.0
+    morning_mg: float = 0.0  # of a gel with entacapone
 
 
 def read_dose(prescription: Prescription, scheme: str) -> Dose:
     """Work out `prescription` under `scheme`."""
     texts = [text or "" for text in (prescription.drug, prescription.strength, prescription.directions)]
-    if not texts[0] or sum(map(len, texts)) > MAX_TEXT:
-        return Dose("unknown", f"its name is missing, or its text is over {MAX_TEXT} characters")
+    if not any(map(str.isalpha, texts[0])) or sum(map(len, texts)) > MAX_TEXT:
+        return Dose("unknown", f"its name is missing or a bare code, or its text is over {MAX_TEXT} characters")
     name, strength, directions = map(plain, texts)
     try:
         product = identify(f"{name} {strength}")
@@ -65,17 +79,16 @@ def read_dose(prescription: Prescription, scheme: str) -> Dose:
         return Dose("unrelated", "it is not a Parkinson's drug")
 
     dose = Dose("counted", "its name was taken as a misspelling" if product.is_respelt else None)
-    problem = None
+    text, problem = f"{name} {strength} {directions}", None
     try:
-        product, rest = _strength(product, tokens(name), tokens(strength), prescription)
-        rest += tokens(directions)
-        dose = replace(dose, timing=" ".join(sorted(token.detail for token in rest if token.kind == "slot")))
-        dose = replace(dose, daily_mg=_daily_mg(product, rest, prescription))
+        product, rest = _strength(product, tokens(name), tokens(strength), tokens(directions), prescription)
+        _refuse_second_product(text)
+        dose = replace(dose, timing=timing(product, rest))
+        dose = _with_daily_mg(dose, product, rest, prescription)
     except UnclearError as error:
         problem = str(error)
     drug_class = CLASSES.get(product.drug, product.drug)
     dose = replace(dose, drug=product.drug, drug_class=drug_class, form=product.form, strength_mg=product.mg)
-    text = f"{name} {strength} {directions}"
     if reason := _why_apart(product, dose, text):
         return replace(dose, status="apart", note=reason)
     try:
@@ -84,27 +97,51 @@ def read_dose(prescription: Prescription, scheme: str) -> Dose:
         return replace(dose, status="unknown", note=str(error))
 
 
+def is_as_needed(text: str) -> bool:
+    """Whether all of a plain `text` is to be taken only as needed."""
+    return bool(_AS_NEEDED.search(text)) and not _has_regular_part(text)
+
+
+def _refuse_second_product(text: str) -> None:
+    """In "Sinemet tid and CR at night", one factor would be given to both."""
+    rest = after_first_timing(text)
+    if names_a_product(rest) and any(token.kind in TIMINGS for token in tokens(rest)):
+        raise UnclearError("it may name two products; give each its own entry")
+
+
 def _strength(
-    product: Product, name: list[Token], strength: list[Token], prescription: Prescription
+    product: Product, name: list[Token], strength: list[Token], directions: list[Token], prescription: Prescription
 ) -> tuple[Product, list[Token]]:
-    """The product at the one strength that all of its fields give, and the directions that its name held."""
+    """The product at the one strength that all of its fields give, and the directions that all of them hold."""
     is_dosed_elsewhere = any(field is not None for field in prescription[2:7])
     amounts, rest = _split(product, name, is_dosed_elsewhere=is_dosed_elsewhere)
     is_levodopa_mg = prescription.strength_mg is not None
-    written = [amounts, _split(product, strength, is_dosed_elsewhere=True)[0]]
+    own_amounts, beside = _split(product, strength, is_dosed_elsewhere=True)
+    if any(token.kind in ("amount", "number") for token in beside):
+        raise UnclearError("it gives a range or a choice of strengths")
+    written, rest = [amounts, own_amounts], rest + beside
     if prescription.strength_mg is not None:
         written.append([Token("amount", (prescription.strength_mg,), "unit")])
+    if (
+        not any(written) and product.mg is None and "amount" in (token.kind for token in directions[:2])
+    ):  # 25/100, 2 tablets
+        written[0], directions = _split(product, directions, is_dosed_elsewhere=False)
     readings = [with_strength(product, each, is_levodopa_mg=is_levodopa_mg) for each in written if each]
     strengths = [each.mg for each in (product, *readings) if each.mg is not None]
     if not all(isclose(mg, strengths[0]) for mg in strengths):
         raise UnclearError("its strength is unreadable, or is given twice and differently")
-    return next(iter(readings), product), rest
+    return next(iter(readings), product), rest + directions
 
 
 def _split(product: Product, found: list[Token], *, is_dosed_elsewhere: bool) -> tuple[list[Token], list[Token]]:
     """The tokens that give a strength, which come first or after a count, and the others."""
+    found = list(dropwhile(lambda token: token.kind == "and", found))  # carbidopa and levodopa
     count = found[:1] if found and found[0].kind == "count" else []
+    if count and count[0].detail == "restated":
+        return [], found
     body = found[len(count) :]
+    if [token.kind for token in body[:3]] == ["amount", "and", "amount"] and product.is_combination:
+        body = [body[0], *body[2:]]
     amounts = list(takewhile(lambda token: token.kind == "amount", body))
     if amounts and amounts[0].detail == "mL":
         amounts = [amount for amount in amounts if amount.detail == "mL"]
@@ -118,7 +155,7 @@ def _split(product: Product, found: list[Token], *, is_dosed_elsewhere: bool) ->
     return amounts, count + body[len(amounts) :]
 
 
-def _daily_mg(product: Product, directions: list[Token], prescription: Prescription) -> float:
+def _with_daily_mg(dose: Dose, product: Product, directions: list[Token], prescription: Prescription) -> Dose:
     if prescription.daily_mg is not None:
         total = prescription.daily_mg
     else:
@@ -127,13 +164,15 @@ def _daily_mg(product: Product, directions: list[Token], prescription: Prescript
         if (rate := prescription.doses_per_day) is not None:
             directions = [*directions, Token("rate", (rate,))]
         total = daily_mg(product, directions)
+        dose = replace(dose, note=BY_SUPPLY) if is_by_supply(product, directions) else dose
     if isnan(total) or not total:
         raise UnclearError("its dose is unreadable or 0")
-    return total
+    is_split = (product.drug, product.form) == (TRIPLE, "intestinal_gel")
+    return replace(dose, daily_mg=total, morning_mg=morning_mg(product, directions) if is_split else 0.0)
 
 
 def _why_apart(product: Product, dose: Dose, text: str) -> str | None:
-    if _AS_NEEDED.search(text) and not _has_regular_part(text):
+    if is_as_needed(text):
         return "it is taken as needed"
     if product.drug in ANTICHOLINERGICS:
         return "an anticholinergic counts only if shown to work, which records do not tell"
@@ -146,9 +185,10 @@ def _why_apart(product: Product, dose: Dose, text: str) -> str | None:
 
 def _has_regular_part(text: str) -> bool:
     """Whether directions go on past a first frequency, as in "1 tid, and 1 more as needed"."""
-    _, *others = re.split(r"\b(?:and|plus|extra|additional|may|also)\b|[+;]|[,.] (?=\d|take)", text)[::-1]
-    timings = ("rate", "daily", "slot", "whole_day")
-    return any(token.kind in timings for part in others if not _AS_NEEDED.search(part) for token in tokens(part))
+    *others, _ = re.split(r"\b(?:and|plus|extra|additional|may|also)\b|[+;&]|[,.] (?=\d|take)", text)
+    if "as needed:" in text:  # a heading, which holds for all that follows
+        return False
+    return any(token.kind in TIMINGS for part in others if not _AS_NEEDED.search(part) for token in tokens(part))
 
 
 def _with_factor(dose: Dose, scheme: str, text: str, problem: str | None) -> Dose:
@@ -159,6 +199,8 @@ def _with_factor(dose: Dose, scheme: str, text: str, problem: str | None) -> Dos
     dose = replace(dose, rule=entry.rule, factor=factor)
     if _AS_NEEDED.search(text):
         raise UnclearError("it mixes regular and as-needed doses")
+    if any(token.kind == "negated" for token in tokens(text)):
+        raise UnclearError("its text suggests that it is not being taken")
     if entry.rule == "comt":
         return replace(dose, led=0.0, comt_share=factor)
     if entry.rule == "boost" or (entry.rule == "fixed" and dose.drug != "zonisamide"):
@@ -169,8 +211,13 @@ def _with_factor(dose: Dose, scheme: str, text: str, problem: str | None) -> Dos
         return replace(dose, led=factor)
     if dose.drug == "pramipexole":
         factor *= _salt_per_mg(dose.strength_mg or dose.daily_mg, text)
-    if dose.daily_mg * factor > _MOST_LED[entry.rule]:
-        raise UnclearError("its dose is far above any that is prescribed")
+    least, most = DAILY_MG[dose.drug or ""]
+    if not least <= dose.daily_mg <= most:
+        raise UnclearError("its dose is far from any that is prescribed")
+    if (dose.drug, dose.form) == (TRIPLE, "intestinal_gel"):
+        morning_factor = FACTORS["levodopa", "intestinal_gel"].under(scheme) or factor
+        factor += (morning_factor - factor) * dose.morning_mg / dose.daily_mg
+        return replace(dose, factor=factor, led=dose.daily_mg * factor)
     comt_share = FACTORS["entacapone", "immediate_release"].under(scheme) if dose.drug == TRIPLE else None
     return replace(dose, factor=factor, led=dose.daily_mg * factor, comt_share=comt_share or 0.0)
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.ledd.doses import Prescription, read_dose
+from nigra.etl.ledd.directions import NO_FREQUENCY
+from nigra.etl.ledd.doses import BY_SUPPLY, Prescription, read_dose
+from nigra.etl.ledd.periods import with_known_ends
 from nigra.etl.ledd.regimen import dose_frame, totals
 from nigra.schemas.drugs import TRIPLE
 
@@ -18,7 +20,7 @@ OVERLAP = Finding(
     "doubtful", "overlap_unclear", "overlaps another strength of its drug, which may add to or replace it"
 )
 
-_TEXTS = ("source_id", "file", "drug", "strength", "directions", "reported_ledd")
+_TEXTS = ("source_id", "file", "drug", "strength", "directions", "reported_ledd", "ending")
 _NUMBERS = ("strength_mg", "units_per_dose", "doses_per_day", "daily_mg", "start", "stop")
 _SCHEMA = pl.Schema(
     dict.fromkeys(_TEXTS, pl.String())
@@ -37,14 +39,16 @@ def read_prescriptions(frames: Sequence[pl.DataFrame], scheme: str, findings: Fi
     doses = dose_frame([read_dose(Prescription(*row), scheme) for row in distinct.iter_rows()])
     position = rows.join(distinct.with_row_index(), inputs, nulls_equal=True, maintain_order="left")["index"]
     text = pl.concat_str("drug", "strength", "directions", separator=" | ", ignore_nulls=True)
-    rows = rows.select("source_id", "start", "stop", "reported_ledd", "file", "line", text=text).hstack(doses[position])
+    rows = rows.select("source_id", "start", "stop", "ending", "reported_ledd", "file", "line", text=text)
+    rows = rows.hstack(doses[position])
     findings.add(UNRELATED, rows.filter(status="unrelated"))
     rows = _with_periods(_with_reported(rows.filter(pl.col("status") != "unrelated"), findings), findings)
+    rows = with_known_ends(rows, findings)
     for (status, note), places in rows.drop_nulls("note").group_by("status", "note"):
         if status == "unknown":
             findings.add(Finding("doubtful", "unknown_dose", f"LEDD is unknown while this is taken: {note}"), places)
         elif status == "counted":
-            findings.add(Finding("repaired", "drug_name", str(note)), places)
+            findings.add(Finding("repaired", "dose_by_supply" if note == BY_SUPPLY else "drug_name", str(note)), places)
     return rows.with_columns(scheme=pl.lit(scheme))
 
 
@@ -83,9 +87,9 @@ def _with_periods(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
 def ledd_at(visits: pl.DataFrame, medications: pl.DataFrame, findings: Findings, *, is_complete: bool) -> pl.DataFrame:
     """`ledd_known`, `ledd_complete`, `ledd_reported` and `is_ongoing` for each visit at which some drug is taken."""
     time, start, stop = pl.col("time"), pl.col("start"), pl.col("stop")
-    pairs = (
-        visits.lazy().select("visit", "source_id", "time").join(medications.lazy().drop("text", "note"), "source_id")
-    )
+    is_undirected = pl.col("note").is_in([BY_SUPPLY, NO_FREQUENCY]).fill_null(False)
+    medications = medications.with_columns(is_undirected=is_undirected).drop("text", "note")
+    pairs = visits.lazy().select("visit", "source_id", "time").join(medications.lazy(), "source_id")
     taken = pairs.filter(time.is_between(start, stop)).collect().sort("visit", "start", "file", "line")
     # A dose that changes on the day or in the month of a visit counts once, as the new dose.
     is_new = (start == time) & (stop > time)
@@ -102,6 +106,10 @@ def _without_overlaps(taken: pl.DataFrame, findings: Findings, *, is_complete: b
     """A refill is not a second dose. Outside a kept log, a newer order also replaces an older one of its product."""
     is_dosed = (pl.col("status") == "counted") & pl.col("daily_mg").is_not_null() & (pl.col("led") > 0)
     drug = ["visit", "drug", "form", "status"]
+    if not is_complete:  # a record with no directions, beside an order that has them, is that order's dispensing
+        has_order = (is_dosed & ~pl.col("is_undirected")).any().over("visit", "drug", "form", "strength_mg")
+        findings.add(REFILL, taken.filter("is_undirected", has_order))
+        taken = taken.remove("is_undirected", has_order)
     is_repeat = ~pl.struct(*drug, "strength_mg", "daily_mg", "timing").is_last_distinct()
     if not is_complete:
         is_repeat |= pl.col("start") < pl.col("start").max().over(*drug, "strength_mg", "timing")

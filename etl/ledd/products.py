@@ -7,7 +7,16 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from nigra.etl.ledd.tokens import Token
-from nigra.schemas.drugs import CAPSULE_STRENGTHS, LOOK_ALIKES, NAMES, PARTNERS, SUMMED_STRENGTHS, TRIPLE
+from nigra.schemas.drugs import (
+    CAPSULE_STRENGTHS,
+    LOOK_ALIKES,
+    NAMES,
+    OFTEN_MISSPELT,
+    PARTNERS,
+    PATCH_CONTENTS,
+    SUMMED_STRENGTHS,
+    TRIPLE,
+)
 
 _FORM_WORDS = {
     "intestinal_gel": r"intestinal|enteral|gel",
@@ -53,12 +62,19 @@ def _known_word(word: str) -> str | None:
     """The dictionary's word that `word` is, or is a slip for."""
     if word in NAMES or word in LOOK_ALIKES or len(word) < 7:
         return word if word in NAMES else None
-    near = [known for known in NAMES if known[:3] == word[:3] and abs(len(known) - len(word)) <= 1]
-    return next(iter(get_close_matches(word, near, n=1, cutoff=0.8)), None)
+    near = [known for known in OFTEN_MISSPELT if known[0] == word[0] and abs(len(known) - len(word)) <= 1]
+    alike = [known for known in near if known[:3] == word[:3]]
+    return next(iter(get_close_matches(word, alike, n=1, cutoff=0.8) or get_close_matches(word, near, 1, 0.85)), None)
 
 
 def is_look_alike(text: str) -> bool:
     return not LOOK_ALIKES.isdisjoint(re.findall("[a-z]+", text))
+
+
+def names_a_product(text: str) -> bool:
+    """Whether a plain `text` has the name of a drug or of a release form."""
+    forms = r"\b(ir|immediate|dispersible|cr|er|xl|sr|mr|hbs|retard|release)\b"
+    return bool(re.search(forms, text)) or any(map(_known_word, re.findall("[a-z]+", text)))
 
 
 def identify(text: str) -> Product | None:
@@ -95,7 +111,7 @@ def with_strength(product: Product, amounts: Sequence[Token], *, is_levodopa_mg:
     values, per = [value for amount in amounts for value in amount.values], amounts[-1].detail or "unit"
     if product.is_combination:
         mg = _levodopa_mg(product, values, is_plain=is_levodopa_mg or per == "mL")
-    elif per == "sum" or len(set(values)) == 1:
+    elif per == "sum" or (len(set(values)) == 1 and len(values) <= 2):
         mg = sum(values) if per == "sum" else values[0]
     else:
         raise UnclearError("it gives a range or a choice of strengths")
@@ -104,6 +120,8 @@ def with_strength(product: Product, amounts: Sequence[Token], *, is_levodopa_mg:
         if product.form != "patch":
             raise UnclearError("a pump's rate needs its hours a day")
         mg, per = round(mg * 24 * 2) / 2, "24h"
+    if product.drug == "rotigotine" and per == "unit" and mg in PATCH_CONTENTS:
+        raise UnclearError("its strength could be what the patch holds, not what it releases in a day")
     form = product.form
     if product.drug == "levodopa" and (len(values) > 1 or form == "modified_release"):
         form = CAPSULE_STRENGTHS.get(mg, form)
@@ -114,6 +132,11 @@ def with_strength(product: Product, amounts: Sequence[Token], *, is_levodopa_mg:
     if per == "mL" and form == "immediate_release":
         form = "injection_or_infusion" if product.drug == "apomorphine" else "oral_liquid"
     return replace(product, mg=mg, per="24h" if form == "patch" else per, form=form)
+
+
+def may_be_sum(product: Product, mg: float) -> bool:
+    """Whether `mg` may include the benserazide, by which such products are named."""
+    return product.partner == "benserazide" and mg % 62.5 == 0
 
 
 def _levodopa_mg(product: Product, values: list[float], *, is_plain: bool) -> float:
@@ -131,7 +154,7 @@ def _levodopa_mg(product: Product, values: list[float], *, is_plain: bool) -> fl
     elif product.form.startswith("er_capsule"):
         is_clear = CAPSULE_STRENGTHS.get(mg) == product.form or mg > max(CAPSULE_STRENGTHS)
     elif product.partner is None or product.form == "intestinal_gel":
-        is_clear = True
+        is_clear = mg >= 10 or is_plain
     elif (
         product.is_branded
         and mg in SUMMED_STRENGTHS[product.partner]
@@ -142,7 +165,7 @@ def _levodopa_mg(product: Product, values: list[float], *, is_plain: bool) -> fl
         is_clear = mg >= 50 or product.form == "oral_liquid"
     else:
         may_be_partner = mg < 50 or (mg == 50 and product.partner == "carbidopa")
-        is_clear = not may_be_partner and mg not in (62.5, 110, 125, 187.5, 250, 275)
+        is_clear = not may_be_partner and mg not in (62.5, 110, 125, 187.5, 250, 275) and not may_be_sum(product, mg)
     if not is_clear:
         raise UnclearError("its one number could be levodopa, its partner or their sum")
     return mg

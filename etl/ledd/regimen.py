@@ -8,7 +8,7 @@ import polars as pl
 
 from nigra.etl.ledd.doses import Dose, Prescription, read_dose
 
-_NUMBERS = ("strength_mg", "daily_mg", "factor", "led", "comt_share")
+_NUMBERS = ("strength_mg", "daily_mg", "factor", "led", "comt_share", "morning_mg")
 DOSE_SCHEMA = pl.Schema({field.name: pl.Float64 if field.name in _NUMBERS else pl.String for field in fields(Dose)})
 
 
@@ -54,7 +54,7 @@ def regimen(texts: Sequence[str], scheme: str) -> dict[str, Any]:
     doses = dose_frame([read_dose(Prescription(text), scheme) for text in texts]).with_columns(text=pl.Series(texts))
     terms = totals(doses.with_columns(regimen=0), "regimen").drop("regimen").row(0, named=True)
     complete, known = terms.pop("ledd_complete"), terms.pop("ledd_known")
-    drugs = doses.select("text", pl.exclude("text", "timing", "drug_class", "comt_share"))
+    drugs = doses.select("text", pl.exclude("text", "timing", "drug_class", "comt_share", "morning_mg"))
     return {
         "ledd": known if complete else None,
         "complete": complete,
@@ -76,7 +76,8 @@ def working(result: dict[str, Any]) -> Iterator[str]:
             step = f"{drug['drug']}, a fixed {drug['led']:g}"
         else:
             step = f"{drug['drug']} {drug['daily_mg']:g} mg a day x {drug['factor']:g} = {drug['led']:g}"
-        yield f"{drug['text']}: {step}"
+        remark = f" ({drug['note']})" if drug["note"] and drug["status"] == "counted" else ""
+        yield f"{drug['text']}: {step}{remark}"
     for term, title in (("comt", "COMT inhibition"), ("istradefylline", "Istradefylline")):
         if result["terms"][term]:
             yield f"{title} adds {result['terms'][term]:g} to the levodopa's {result['terms']['levodopa']:g}"

@@ -1,80 +1,72 @@
-"""A prescription's text as the amounts, counts and times in it. Whatever is left over is only words."""
+"""A prescription's plain text as the amounts, counts and times in it. Whatever is left over is only words."""
 
 import re
-import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-Kind = Literal[
-    "amount",
-    "total",
-    "count",
+from nigra.etl.ledd.spelling import HOURS, NUMBER, UNITS
+
+type Kind = Literal[
+    "amount",  # mg, of each ingredient; the detail is what they are per
+    "count",  # tablets and the like
     "ml",
-    "number",
-    "rate",
+    "number",  # with no unit
+    "total",  # mg a day
+    "whole_day",  # a day's units, mL or mg, as the detail says
+    "supply",  # units dispensed for each day
+    "rate",  # doses a day; the detail tells one that follows from an interval
+    "times",  # x3, which may be doses or tablets
     "daily",
-    "slot",
+    "slot",  # a time of day, or several
+    "days",  # the share of days on which it is taken
     "meals",
-    "days",
-    "whole_day",
-    "times",
+    "awake",  # an interval holds for only a part of the day
+    "divided",  # the quantity is that of the whole day
+    "and",
     "unclear",
+    "negated",  # it may not be taken at all
 ]
+TIMINGS = ("rate", "daily", "slot", "whole_day")
 
 
 class Token(NamedTuple):
-    """`values` are an amount's mg or a rate's doses a day. `detail` is what an amount is per, or a slot's name."""
-
     kind: Kind
     values: tuple[float, ...] = ()
     detail: str = ""
 
 
-_NUMBER_WORDS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "twelve": 12}
-_TIMES = {"once": 1, "twice": 2, "thrice": 3}
-_RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"\bl[- ]dopa\b", "levodopa"),
-    (r"\b(apo|pk)[- ](go|merz)\b", r"\1\2"),
-    (r"\b(c/l|cd/ld|ld/cd|carb/levo)\b", "carbidopa/levodopa"),
-    (r"\b((?:[a-z]\.){2,}|[a-z](?:\.[a-z])+\b)", lambda match: match[0].replace(".", "") + " "),  # t.i.d.
-    (r"^\s*\d+ hr\b|\b(for|x) ?\d+ ?(days?|weeks?|months?)\b|\b\d+ ?min(ute)?s?\.? (before|after)", " "),
-    (r"\b(\d{4}),(?=\d{4}\b)", r"\1 "),
-    (r"\b([1-9]),(\d\d0) ?(?=mg)", r"\1\2"),
-    (r"(?<=\d),(?=\d)", "."),
-    (
-        r"\b(once|twice|thrice)(?= (a|per|each|every|daily|weekly|nightly|at|in)\b)",
-        lambda match: f"{_TIMES[match[0]]} times",
-    ),
-    (rf"\b({'|'.join(_NUMBER_WORDS)})\b", lambda match: str(_NUMBER_WORDS[match[0]])),
-    (r"\b(\d) (?:and )?(?:a half|1/2)(?![\d.])", r"\1.5"),
-    (r"(?<![\d./])\b(?:1/2(?![\d./])|(?:1 |a )?half(?: a| of a)?\b(?! sinemet))", "0.5"),
-    (r"(?<![\d./])\b1/4(?![\d./])", "0.25"),
-    (r"(micrograms?|microgrammes?|mcg|\u03bcg|(?<![a-z])ug)\b", "mcg"),
-    (r"milligram(me)?s?\b|(?<![a-z])mgs\b", "mg"),
-]
+type _Build = Callable[[re.Match[str]], Token]
 
-_N = r"(?:\d+\.?\d*|\.\d+)"
-_HOURS = r"(?:hours?|hrs?|heures?|h)"
-_A_DAY = r"(?:(?:a|per|each|every|/) ?(?:day|d|jour)|par jour|daily)\b"
-_UNITS = r"(?:tablets?|tabs?|capsules?|caps?|pills?|patch(?:es)?|films?|comprimes?|gelules?|cp)\b"
-_AMOUNT = rf"{_N} ?(?:mcg|mg)?"
+_A_DAY = r"(?:(?:a|per|each|every|/) ?(?:day|d|jour|tag)|par jour|daily|taglich|tgl)\b"
+_A_WEEK = r"(?:(?:a|per|each|every|/) ?week|weekly)\b"
+_MG = rf"{NUMBER} ?(?:mcg|mg)"
+_AMOUNT = rf"{NUMBER} ?(?:mcg|mg)?"
 _SLOTS = {
-    "morning": r"q? ?am|mane|om|mornings?|breakfast|waking|matin",
-    "noon": r"noon|midday|lunch(?:time)?|midi",
+    "morning": r"q? ?am|mane|om|mornings?|breakfast|(?:a?wak|ris)(?:en)?ing|matin|morgens",
+    "noon": r"noon|midday|lunch(?:time)?|midi|mittags",
+    "midmorning": r"mid[ -]?morning",
     "afternoon": r"afternoons?",
-    "evening": r"q? ?pm|evenings?|dinner|supper|soir",
-    "night": r"q? ?hs|nocte|nightly|nights?|bedtime|coucher|on$",
+    "evening": r"q? ?pm|evenings?|dinner(?:time)?|supper(?:time)?|tea(?: ?time)?|soir|abends",
+    "night": r"q? ?hs|nocte|nightly|nights?|night-?time|bed(?: ?time)?|coucher|nachts?|on$",
+    "midnight": r"midnight|overnight",
 }
 _RATES = {"bid": 2, "bd": 2, "tid": 3, "tds": 3, "qid": 4, "qds": 4}
-_WEEKDAYS = r"\b(?:mon|tues?|wed(?:nes)?|thur?s?|fri|sat(?:ur)?|sun)(?:days?)?\b"
+_ORDINALS = {"other": 2, "second": 2, "2nd": 2, "third": 3, "3rd": 3}
+_WEEKDAY = r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?\b"
+_HOUR = r"(?:[01]?\d|2[0-4])"
+_CLOCK = rf"{_HOUR}(?:[:.][0-5]\d)? ?[ap]m|{_HOUR}[:h][0-5]\d|(?:0\d|1\d|2[0-3])[0134][05](?! ?(?:mg|mcg))"
 
 
 def _numbers(text: str) -> tuple[float, ...]:
-    return tuple(map(float, re.findall(_N, text)))
+    return tuple(map(float, re.findall(NUMBER, text)))
 
 
 def _mg(text: str) -> tuple[float, ...]:
     return tuple(value / 1000 if "mcg" in text else value for value in _numbers(text))
+
+
+def _ratio(kind: Kind, top: float, bottom: float, detail: str = "") -> Token:
+    return Token(kind, (top / bottom,), detail) if bottom else Token("unclear")
 
 
 def _per_ml(match: re.Match[str]) -> Token:
@@ -82,95 +74,142 @@ def _per_ml(match: re.Match[str]) -> Token:
     return Token("amount", tuple(mg / volume for mg in _mg(match["mg"])), "mL") if volume else Token("unclear")
 
 
-def _every(hours: float) -> Token:
-    return Token("rate", (24 / hours,)) if hours else Token("unclear")
+def _is(kind: Kind, *values: float, detail: str = "") -> _Build:
+    return lambda _: Token(kind, values, detail)
 
 
-# At each place in the text, the first pattern that fits is taken.
-_PATTERNS: list[tuple[str, Callable[[re.Match[str]], Token]]] = [
+_DOUBTS: list[tuple[str, _Build]] = [
     (
-        r"\b(or|then|until|up to|max\w*|titrat\w*|taper\w*|increas\w*|decreas\w*|reduc\w*|alternating|directed|"
-        r"protocol|awake|wa|once|stat|ud|on ?call|stop\w*|hold|held|discontinu\w*|not|except|month\w*)\b|\d+ ?min",
-        lambda _: Token("unclear"),
+        rf"\b(?:while |when )?awake\b|(?<![a-z]{{2}})wa\b|\bwaking (?:hours|day)|\bduring the day\b|\bdaytime\b|"
+        rf"\b(?:from|between) (?:{_CLOCK}) ?(?:-|to|and) ?(?:{_CLOCK})|\bstarting at (?:{_CLOCK})",
+        _is("awake"),
     ),
     (
-        rf"({_N}) ?(ml|mg) ?(?:/|per) ?{_HOURS} ?(?:for|over|x|\u00d7) ?({_N}) ?{_HOURS}\b(?: ?{_A_DAY})?",
+        r"\b(stop\w*|hold|held|discontinu\w*|dc'?d|d/c|ceased?|not|no longer|never|previous\w*|former\w*|allerg\w*|"
+        r"intoleran\w*|consider\w*|placebo|declined?|refused?)\b",
+        _is("negated"),
+    ),
+    (  # a choice, a limit or a change
+        r"\b(or|then|until|up to|max\w*|titrat\w*|taper\w*|wean\w*|increas\w*|decreas\w*|reduc\w*|alternating|"
+        r"protocol|once|stat|on ?call|except|skip\w*|omit\w*|instead|followed|double|quarter|may|can|if|when)\b|[<>~?]",
+        _is("unclear"),
+    ),
+    (rf"{NUMBER} ?(?:-|to) ?{NUMBER} ?(?:{UNITS}|times|x\b|{HOURS}\b|days)", _is("unclear")),  # 1-2 tablets
+    (rf"{_WEEKDAY} ?(?:-|to|thru|through) ?{_WEEKDAY}(?! ?-)", _is("unclear")),  # Monday to Friday
+    (r"\d+ ?min|\b(oz|mcl|tsp|teaspoon\w*|drops?|puffs?|sprays?|iu|kg)\b", _is("unclear")),  # other measures
+    (r"(?<!at )(?<![\d:.])[1-3] am\b", _is("unclear")),  # "2 am, 1 pm" counts tablets more often than hours
+]
+_PUMPS: list[tuple[str, _Build]] = [
+    (  # 2.5 ml/h for 16 h
+        rf"({NUMBER}) ?(ml|mg) ?(?:/|per) ?{HOURS},? ?(?:for|over|x|\u00d7)? ?({NUMBER}) ?{HOURS}\b(?: ?{_A_DAY})?",
         lambda match: Token("whole_day", (float(match[1]) * float(match[3]),), match[2]),
     ),
-    (rf"({_N} ?mg) ?(?:/|per) ?24 ?{_HOURS}\b", lambda match: Token("amount", _mg(match[1]), "24h")),
-    (rf"({_N}) ?mg ?/ ?{_HOURS}\b", lambda match: Token("amount", (float(match[1]),), "h")),
-    (rf"(?P<mg>(?:{_AMOUNT} ?/ ?)*?{_N} ?(?:mcg|mg)) ?(?:/|per|par|in) ?(?P<volume>{_N})? ?ml\b", _per_ml),
-    (
-        rf"({_N} ?(?:mcg|mg)) ?(?:/ ?(?:day|d)\b|(?:total daily|daily total))",
-        lambda match: Token("total", _mg(match[1])),
+    (rf"{NUMBER} ?ml ?(?:/|per) ?{HOURS}\b", _is("unclear")),  # without its hours
+]
+_STRENGTHS_PER: list[tuple[str, _Build]] = [
+    (rf"({_MG}) ?(?:/|per) ?24 ?{HOURS}\b", lambda match: Token("amount", _mg(match[1]), "24h")),
+    (rf"({NUMBER}) ?mg ?(?:/|per) ?{HOURS}\b", lambda match: Token("amount", (float(match[1]),), "h")),
+    (rf"(?P<mg>(?:{_AMOUNT} ?[/-] ?){{0,3}}?{_MG}) ?(?:/|per|par|in) ?(?P<volume>{NUMBER})? ?ml\b", _per_ml),
+]
+_WHOLE_DAYS: list[tuple[str, _Build]] = [
+    (rf"supply=({NUMBER})/(\d+)", lambda match: _ratio("supply", float(match[1]), float(match[2]))),
+    (  # 300 mg/day; total daily dose 300 mg
+        rf"({_MG}) ?(?:/ ?(?:day|d)\b|total daily|daily total)|"
+        rf"(?:total daily(?: dose)?|daily total|tdd)(?: of|:)? ?({_MG})(?! ?/ ?\d)",
+        lambda match: Token("total", _mg(match[1] or match[2])),
     ),
-    (
-        r"(?<![\d.])[0-6](?:\.5|\.25)?(?: ?- ?[0-6](?:\.5|\.25)?){2,7}(?![\d.]| ?mg)",
+    (r"(?:in )?(?:\d )?(?:equally )?(?:divided|split)(?: (?:in|into|over) \d(?! times))?|in \d doses", _is("divided")),
+    (  # 1-0.5-1-0
+        r"(?<![\d.])[0-6](?:\.[257]5?)?(?: ?- ?[0-6](?:\.[257]5?)?){2,7}(?![\d.]| ?mg| ?- ?\d)",
         lambda match: Token("whole_day", (sum(_numbers(match[0])),), "units"),
     ),
-    (rf"{_N} ?(?:-|to) ?{_N} ?(?:{_UNITS}|times|x\b|{_HOURS}\b)", lambda _: Token("unclear")),
-    (rf"(?:\bq|\bevery) ?({_N}) ?{_HOURS}\b|\b({_N})[ -]?hourly", lambda match: _every(float(match[1] or match[2]))),
-    (
-        rf"\b(\d+) ?(?:times?|x|\u00d7|fois) ?{_A_DAY}|(?:\bx|\u00d7) ?(\d+) ?{_A_DAY}|\b(\d+) ?/ ?(?:day|d)\b",
+]
+_FREQUENCIES: list[tuple[str, _Build]] = [
+    (  # q4h; 6-hourly
+        rf"(?:\bq|\bevery) ?({NUMBER}) ?{HOURS}(?:\b|(?=wa\b))|\b({NUMBER})[ -]?hourly",
+        lambda match: _ratio("rate", 24, float(match[1] or match[2]), "interval"),
+    ),
+    (  # 3 times a day; x3 daily; 3/day; 3 dd
+        rf"\b(\d+) ?(?:times?|x|\u00d7|fois|mal|doses) ?{_A_DAY}|(?:\bx|\u00d7) ?(\d+) ?{_A_DAY}|"
+        rf"\b(\d+) ?(?:/ ?(?:day|d)|dd)\b",
         lambda match: Token("rate", _numbers(match[0])),
     ),
-    (r"\b(\d) ?(?:times?|x) ?(?:(?:a|per|/) ?week|weekly)\b", lambda match: Token("days", (int(match[1]) / 7,))),
-    (r"\b1 times\b", lambda _: Token("daily")),
-    (
-        rf"\b(\d) ?x ?(\d(?:\.5)?)\b(?! ?(?:\.|mg))(?: ?{_UNITS})?(?: ?{_A_DAY})?",
+    (rf"\b(\d) ?(?:times?|x|days?) ?{_A_WEEK}", lambda match: _ratio("days", int(match[1]), 7)),
+    (r"(?:\bq|\bevery) ?(\d+) ?d(?:ays?)?\b", lambda match: _ratio("days", 1, int(match[1]))),
+    (  # every third day; every other night
+        rf"\bevery ({'|'.join(_ORDINALS)}) (?:day\b|(?=night|morning|evening))",
+        lambda match: _ratio("days", 1, _ORDINALS[match[1]]),
+    ),
+    (r"\b1 times\b", _is("daily")),
+    (  # 3 x 1
+        rf"\b(\d) ?x ?(\d(?:\.5)?)\b(?! ?(?:\.|mg|mcg|ml))(?: ?{UNITS})?(?: times)?(?: ?{_A_DAY})?",
         lambda match: Token("whole_day", (float(match[1]) * float(match[2]),), "units"),
     ),
-    (
-        rf"(?<![\d.])(\d(?:\.\d+)?|\.\d+) ?(?:{_UNITS}|[x\u00d7](?= ?{_N} ?(?:mg|mcg|/)))",
-        lambda match: Token("count", (float(match[1]),)),
+]
+_CLOCK_TIMES: list[tuple[str, _Build]] = [
+    (  # at 8, 12 and 16; (09 14 21)
+        rf"(?:\bat |@ ?){_HOUR}(?:(?:,? and |, | & |[ -]){_HOUR})*(?: ?(?:[ap]m|h)\b)?(?=$|\)|[.;](?!\d)| {_A_DAY})|"
+        rf"\(\d\d(?:,? \d\d)+\)",
+        lambda match: Token("slot", (len(re.findall(r"\d+", match[0])),), match[0].strip("@at ()")),
     ),
-    (r"(?:(?<![a-z])x|(\u00d7)) ?(\d+)\b", lambda match: Token("times", (float(match[2]),), match[1] or "")),
-    (rf"({_N}) ?ml\b", lambda match: Token("ml", (float(match[1]),))),
     (
-        r"\b(?:\d\d?(?::\d\d)? ?[ap]m|\d\d?:\d\d|(?:0\d|1\d|2[0-3])[03]0(?! ?(?:mg|mcg)))\b",
-        lambda match: Token("slot", detail=match[0]),
+        rf"(?:\bat |@ ?)({_HOUR})\b(?![:.]\d| ?(?:[ap]m|mg|ml|{UNITS}|times))",
+        lambda match: Token("slot", (1,), match[1]),
     ),
-    (rf"{_AMOUNT}(?: ?\+ ?{_N} ?(?:mcg|mg)\b(?! ?/))+", lambda match: Token("amount", _mg(match[0]), "sum")),
-    (
-        rf"{_AMOUNT}(?:(?: ?[/;] ?|-| - (?=\d\d)){_AMOUNT})+|{_N} ?(?:mcg|mg)",
+    (rf"\b(?:{_CLOCK})\b", lambda match: Token("slot", (1,), match[0])),
+]
+_QUANTITIES: list[tuple[str, _Build]] = [
+    (  # 2 tablets; 2 x 100 mg. An amount in brackets after it may be that of the whole dose.
+        rf"(?<![\d.])(1[0-6]|\d(?:\.\d+)?|\.\d+) ?(?:{UNITS}(?=( ?[(=] ?\d)?)|[x\u00d7](?= ?{NUMBER} ?(?:mg|mcg|/)))",
+        lambda match: Token("count", (float(match[1]),), "restated" if match[2] and match[1] != "1" else ""),
+    ),
+    (r"(?:(?<![a-z])x|(\u00d7)) ?(\d+(?:\.\d+)?)\b", lambda match: Token("times", (float(match[2]),), match[1] or "")),
+    (rf"({NUMBER}) ?ml\b", lambda match: Token("ml", (float(match[1]),))),
+    (rf"{_AMOUNT}(?: ?\+ ?{_MG}\b(?! ?/))+", lambda match: Token("amount", _mg(match[0]), "sum")),  # 8 mg + 4 mg
+    (  # 25/100; 25 mg-100 mg; 4 mg
+        rf"{_AMOUNT}(?:(?: ?[/;] ?|-| - (?=\d\d)){_AMOUNT})+|{_MG}",
         lambda match: Token("amount", _mg(match[0]), "unit"),
     ),
-    (_N, lambda match: Token("number", _numbers(match[0]))),
-    (rf"\b({'|'.join(_RATES)})(?:ac|pc|wm|wc)?\b", lambda match: Token("rate", (_RATES[match[1]],))),
-    (r"\b(every other day|alternate days|qod)\b", lambda _: Token("days", (0.5,))),
-    (r"\b(weekly|(every|a|per) week)\b", lambda _: Token("days", (1 / 7,))),
-    (r"\b(meals?|ac|pc)\b", lambda _: Token("meals")),
-    (r"\bmwf\b", lambda _: Token("days", (3 / 7,))),
-    (
-        rf"{_WEEKDAYS}(?:\W+(?:and )?{_WEEKDAYS})*",
-        lambda match: Token("days", (len(re.findall(_WEEKDAYS, match[0])) / 7,)),
-    ),
-    (rf"\b(?:q ?d(?:ay)?\b|od\b)|(?<![a-z]){_A_DAY}", lambda _: Token("daily")),
-    *((rf"\b(?:{words})\b", lambda _, slot=slot: Token("slot", detail=slot)) for slot, words in _SLOTS.items()),
+    (NUMBER, lambda match: Token("number", _numbers(match[0]))),
 ]
-_SCANNER = [(re.compile(pattern), build) for pattern, build in _PATTERNS]
+_WORDS: list[tuple[str, _Build]] = [
+    (rf"\b({'|'.join(_RATES)})(?:ac|pc|wm|wc)?\b", lambda match: Token("rate", (_RATES[match[1]],))),
+    (r"\b(alternate (days|(?=nights|mornings))|qod\b|eod\b)", _is("days", 1 / 2)),
+    (rf"\b{_A_WEEK}", _is("days", 1 / 7)),
+    (r"\bmwf\b", _is("days", 3 / 7)),
+    (rf"{_WEEKDAY}(?:\W+(?:and )?{_WEEKDAY})*", lambda match: _ratio("days", len(re.findall(_WEEKDAY, match[0])), 7)),
+    (r"\b(?:(?:each|every) meal|meals?|ac|pc)\b", lambda match: Token("meals", detail=match[0])),
+    (rf"\b(?:q ?d(?:ay|aily)?\b|od\b|everyday\b)|(?<![a-z]){_A_DAY}", _is("daily")),
+    *((rf"\b(?:every )?(?:{words})\b", _is("slot", 1, detail=slot)) for slot, words in _SLOTS.items()),
+    (r"\b(and|plus)\b|[&+]", _is("and")),
+    # A word of time that nothing above has placed would change the dose in some way that was not understood.
+    (
+        r"\b(every|other|alternate|times|days?|\w*week\w*|fortnight\w*|month\w*|hour\w*|hrs?|twice|q\d+\w*)\b",
+        _is("unclear"),
+    ),
+]
+# At each place in the text, the first pattern that fits is taken.
+_GRAMMAR = (*_DOUBTS, *_PUMPS, *_STRENGTHS_PER, *_WHOLE_DAYS, *_FREQUENCIES, *_CLOCK_TIMES, *_QUANTITIES, *_WORDS)
+_SCANNER = [(re.compile(pattern), build) for pattern, build in _GRAMMAR]
 _WORD_OR_MARK = re.compile(r"[a-z]+|.", re.DOTALL)
 
 
-def plain(text: str) -> str:
-    """`text` in lower case, without accents, and with its numbers and units spelt one way."""
-    spaced = re.sub(r"(?<=\d)(?=[\u00bc\u00bd])", " ", text.casefold())
-    letters = unicodedata.normalize("NFKD", spaced).replace("\u2044", "/").replace("\u2013", "-")
-    text = " ".join("".join(letter for letter in letters if not unicodedata.combining(letter)).split())
-    for pattern, replacement in _RESPELLINGS:
-        text = re.sub(pattern, replacement, text)
-    return " ".join(text.split())
-
-
-def tokens(text: str) -> list[Token]:
-    """The tokens of a `plain` text, in order."""
-    found, position = [], 0
+def _scan(text: str) -> Iterator[tuple[Token, int]]:
+    position = 0
     while position < len(text):
         for pattern, build in _SCANNER:
             if match := pattern.match(text, position):
-                found.append(build(match))
+                yield build(match), match.end()
                 break
         else:
             match = _WORD_OR_MARK.match(text, position)
         position = match.end() if match else len(text)
-    return found
+
+
+def tokens(text: str) -> list[Token]:
+    """The tokens of a `plain` text, in order."""
+    return [token for token, _ in _scan(text)]
+
+
+def after_first_timing(text: str) -> str:
+    return next((text[end:] for token, end in _scan(text) if token.kind in TIMINGS), "")

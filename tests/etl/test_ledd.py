@@ -33,8 +33,141 @@ REGIMENS = [
     (["Duodopa 20 mg/ml + 5 mg/ml 2.5 ml/h for 16 h, morning dose 10 ml"], 1110),
     (["AMANDATINE 100mg bid"], 200),
     (["rasagiline 1 mg every other day"], 50),
+    (["Lecigon 20 mg/ml 2 ml/h for 16 h, morning dose 5 ml", "Sinemet 25/100 qhs"], 111 + 640 * 1.46 + 100),
+    (["Sinemet 25/100 qid", "entacapone 200 mg with each levodopa dose qid"], 532),
     (["Azilect 1 mg daily", "Sinemet 25/100 q4h prn", "Artane 2 mg tid", "methyldopa 250 mg bid"], 100),
 ]
+
+
+# Directions for a tablet of 100 mg of levodopa, and its mg a day.
+DIRECTIONS = {
+    "tid and qhs": 400,
+    "2 tabs TID & HS": 800,
+    "1 tablet three times daily with meals and at bedtime": 400,
+    "4x Daily AC & HS": 400,
+    "qid with meals and at bedtime": 400,
+    "TID (09 14 21)": 300,
+    "0900,2100": 200,
+    "bid, morning and night": 200,
+    "daily and at bedtime": 200,
+    "every evening at bedtime": 100,
+    "300 mg a day in 3 divided doses": 300,
+    "300 mg divided tid": 300,
+    "6 tablets daily in divided doses": 600,
+    "tid (300 mg/day)": 300,
+    "every 2 days": 50,
+    "every other night": 50,
+    "bid 5 days a week": 1000 / 7,
+    "tid with meals": 300,
+    "tid 30 minutes before meals": 300,
+    "tid 1 hour before meals": 300,
+    "every 6 hours before meals": 400,
+    "every 3 hours, 5 times a day": 500,
+    "5 times daily, every 3 hours while awake": 500,
+    "Take 2 tablets (200 mg total) by mouth 3 (three) times daily. Do not crush or chew.": 600,
+    "Take one and one-half tablets four times a day with or without food": 600,
+    "1-1/2 tabs tid": 450,
+    "3/4 tab qid": 300,
+    "ii tabs tds": 600,
+    "10 tablets per day": 1000,
+    "tid, 2 tablets each time": 600,
+    "1 tab at 7am, noon and 5pm": 300,
+    "1.5 tabs at 6, 10, 14 and 18": 600,
+    "tid at 8,12,16": 300,
+    "at 6 daily": 100,
+    "2 at 8am, 1 at 12 noon, 1 at 4pm": 400,
+    "2 qam, 1 qpm": 300,
+    "1 tid and 2 qhs": 500,
+    "1-1/2-1/2-1": 300,
+    "3 x t\u00e4glich": 300,
+    "0.2 g tid": 600,
+    "1 po tid #90 refills 3": 300,
+    "#120 for 30 days": 400,
+    "as directed, qty: 270, days supply: 90": 300,
+    "tid; quantity 180 for 30 days": 300,
+    "tid for 30 days": 300,
+}
+UNCLEAR_DIRECTIONS = [
+    *(
+        "every 4 hours during the day",
+        "q4h from 6am to 10pm",
+        "q3hwa",
+        "2 AM, 1 PM",
+        "with meals",
+        "with each meal daily",
+    ),
+    *("1-1-1 every other day", "1-1-1 tid", "daily Mon-Fri", "bid on weekends", "daily every 2 weeks", "biweekly"),
+    *("tid in divided doses", "tid (400 mg/day)", "tid and CR 50/200 qhs", "tid + Sinemet CR qhs", "1 oz tid"),
+    *("tid, 2 tablets at night", "1-2 tabs tid #180 for 30 days", "quantity 9000 for 30 days", "#90", "as directed"),
+    *("bid at bedtime", "tid - stopped", "week 1: 1 daily, week 2: 1 bid", "q4h and at bedtime", "at bedtime 10pm"),
+    *("2 mg/kg tid", "tid, may take 1 more"),
+]
+
+
+@pytest.mark.parametrize(("directions", "mg"), [*DIRECTIONS.items(), *((text, None) for text in UNCLEAR_DIRECTIONS)])
+def test_directions_read_alike_beside_the_name_and_in_their_own_column(directions, mg):
+    for prescription in (Prescription(f"Sinemet 25/100 {directions}"), Prescription("Sinemet", "25/100", directions)):
+        assert read_dose(prescription, "jost2023").led == (mg and pytest.approx(mg))
+
+
+@pytest.mark.parametrize(
+    ("drug", "directions", "led"),
+    [
+        ("Carbidopa/levodopa sustained release (Sinemet CR)", "25/100 mg TID", 225),
+        ("Carbidopa/levodopa sustained release (Sinemet CR)", "50/200 NA QHS", 150),
+        ("Carbidopa/levodopa sustained release (Sinemet CR)", "1.5 tabs NA TID", None),
+        ("Carbidopa/levodopa sustained release (Sinemet CR)", "48.75/195 mg TID", 292.5),
+        ("Carbidopa/levodopa (Atamet, Sinemet)", "25/100 1.5 tabs mg QID", 600),
+        ("Carbidopa/levodopa (Atamet, Sinemet)", "2 tabs 25/100 mg QID", 800),
+        ("Carbidopa/levodopa (Atamet, Sinemet)", "25/100 mg Other, specify", None),
+        ("Carbidopa/levodopa/entacapone (Stalevo)", "37.5/150/200 mg TID", 450),
+        ("Amantadine (Symmetrel)", "100 NA BID", 200),
+        ("Ropinirole (Requip)", "2 NA TID", None),
+        ("Pramipexole extended release (Mirapex ER)", "1.5 mg QD", 150),
+        ("Rotigotine transdermal patch (Neupro)", "4 mg QD", 121.2),
+        ("ropinirole", "2 mg in the morning and 4 mg at night", 120),
+        ("ropinirole", "2 tablets (2 mg) tid", None),
+        ("ropinirole", "2-2-2 mg daily", None),
+        ("ropinirole XL 8 mg 24 hr tablet", "daily", 160),
+        ("carbidopa and levodopa 25 mg/100 mg", "tid", 300),
+        ("levodopa 100 mg and benserazide 25 mg", "tid", 300),
+        ("pramipexole 0.18 mg (0.25 mg salt)", "tid", 75),
+        ("Rytary 36.25/145", "290 mg tid", 435),
+        ("Stalevo 100", "200 mg tid", None),
+        ("Madopar", "500 mg/day", None),
+        ("Madopar", "500 mg daily", None),
+        ("stelevo 100", "tid", 300),
+        ("rasagiline 10 mg", "daily", None),
+        ("rotigotine 9 mg patch", "daily", None),
+        ("entacapone 200 mg", "discontinued", None),
+        ("Vyalev 240 mg/ml", "0.3 ml/h daily", None),
+        ("Vyalev 240 mg/ml", "0.3 ml/h for 24 hours", 1296),
+        ("Duopa 4.63-20 mg/ml", "100 ml daily", None),
+        ("Lecigon", "800 mg/day", None),
+        ("amantadine 50 mg/5 ml", "quantity 600 for 30 days", None),
+        ("Neupro 4 mg/24 h", "quantity 60 for 30 days", 121.2),
+        ("3", "100 mg tid", None),
+    ],
+)
+def test_a_name_with_its_directions(drug, directions, led):
+    dose = read_dose(Prescription(drug, directions=directions, only_parkinsons_drugs=False), "jost2023")
+    assert (dose.status, dose.led) == (("counted", pytest.approx(led)) if led else ("unknown", None))
+
+
+@pytest.mark.parametrize(
+    "text", ["Ensure caramel", "Rivastigmine (Exelon)", "domperidone 10 mg tid before apomorphine"]
+)
+def test_other_drugs_are_unrelated(text):
+    assert read_dose(Prescription(text, only_parkinsons_drugs=False), "jost2023").status == "unrelated"
+
+
+@pytest.mark.parametrize(("strength", "led"), [("25/100 or 50/200", None), ("100 & 200", None), ("25/100 2 tabs", 600)])
+def test_nothing_in_a_strength_is_passed_over(strength, led):
+    assert read_dose(Prescription("levodopa", strength, doses_per_day=3), "jost2023").led == led
+
+
+def test_a_dose_from_the_supply_says_so():
+    assert "days' supply" in regimen(["Sinemet 25/100 #90 for 30 days"], "jost2023")["drugs"][0]["note"]
 
 
 @pytest.mark.parametrize(("texts", "ledd"), REGIMENS)
@@ -72,7 +205,7 @@ def test_schemes(scheme, ledd):
 
 def test_no_text_makes_it_fail():
     rng = random.Random(0)
-    words = " ".join(text for texts, _ in REGIMENS for text in texts).split(" ") + list("0/-+x.(")
+    words = " ".join(text for texts, _ in REGIMENS for text in [*texts, *DIRECTIONS]).split(" ") + list("0/-+x.(")
     for _ in range(1500):
         dose = read_dose(Prescription(rng.choice(["", " "]).join(rng.choices(words, k=rng.randint(1, 7)))), "jost2023")
         assert (dose.led is not None) == (dose.status == "counted")
