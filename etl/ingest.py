@@ -1,18 +1,23 @@
 """From paths to harmonised sources, and from those to a snapshot."""
 
+import re
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from nigra.errors import InputError
+from nigra.etl.emr import layouts
+from nigra.etl.emr.draft import draft_mapping
 from nigra.etl.harmonise import harmonise
 from nigra.etl.publish import publish
-from nigra.etl.read.extract import Extract, NothingRecognisedError, read_built_in, read_extract, split_by_source
+from nigra.etl.read.extract import Extract, NothingRecognisedError, read_built_in, split_by_source
 from nigra.etl.read.files import RawFile, find_files
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.mapping_file import parse_mapping
-from nigra.workspace import Workspace
+from nigra.schemas.sources.emr import STANDARD
+from nigra.workspace import Workspace, replacing
 
 
 def load_mapping(path: Path | None) -> Mapping | None:
@@ -23,18 +28,24 @@ def read_sources(
     files: Sequence[RawFile], mapping: Mapping | None, name: str | None = None, known: Sequence[Mapping] = ()
 ) -> list[Extract]:
     """Read `files` by `mapping`, else by the `mapping.toml` above them, else by a built-in layout or one of `known`."""
+    return _named(_read_files(files, mapping, known), name)
+
+
+def _read_files(files: Sequence[RawFile], mapping: Mapping | None, known: Sequence[Mapping] = ()) -> list[Extract]:
     extracts, refusals = [], []
     for own, members in [(mapping, files)] if mapping else split_by_source(files):
-        if own:
-            extracts.append(read_extract(members, own))
-            continue
         try:
-            extracts += read_built_in(members)
+            extracts += [layouts.read(members, own)] if own else _recognised(members, known)
         except NothingRecognisedError as refusal:
-            extracts += _by_known_mapping(members, known)
+            if own:
+                raise
             refusals.append(refusal)
     if not extracts:
         raise refusals[0]
+    return extracts
+
+
+def _named(extracts: list[Extract], name: str | None) -> list[Extract]:
     if name:
         extracts[0].mapping = extracts[0].mapping.renamed(name)
     names = [extract.mapping.source for extract in extracts]
@@ -43,11 +54,27 @@ def read_sources(
     return extracts
 
 
-def _by_known_mapping(files: Sequence[RawFile], known: Sequence[Mapping]) -> list[Extract]:
+def _recognised(files: Sequence[RawFile], known: Sequence[Mapping]) -> list[Extract]:
+    """Content decides what the files are. Their names only decide what is tried first, which saves reading twice."""
+
+    def by_layout(layout: str) -> list[Extract]:
+        return _by_one_of(files, [mapping for mapping in known if mapping.layout == layout] or [STANDARD[layout]])
+
+    extracts = [extract for layout in layouts.suggested(files) for extract in by_layout(layout)]
+    try:
+        return extracts + read_built_in(layouts.left_over(files, extracts))
+    except NothingRecognisedError:
+        others = [mapping for mapping in known if mapping.layout not in STANDARD]
+        if extracts := extracts or _by_one_of(files, others) or by_layout("omop"):
+            return extracts
+        raise
+
+
+def _by_one_of(files: Sequence[RawFile], mappings: Sequence[Mapping]) -> list[Extract]:
     fitting = []
-    for mapping in known:
+    for mapping in mappings:
         try:
-            fitting.append(read_extract(files, mapping))
+            fitting.append(layouts.read(files, mapping))
         except NothingRecognisedError:
             continue
     if len(fitting) > 1:
@@ -57,12 +84,33 @@ def _by_known_mapping(files: Sequence[RawFile], known: Sequence[Mapping]) -> lis
 
 
 def ingest(
-    workspace: Workspace, paths: Sequence[Path], mapping: Mapping | None = None, name: str | None = None
+    workspace: Workspace, paths: Sequence[Path | str], mapping: Mapping | None = None, name: str | None = None
 ) -> tuple[Snapshot, list[Harmonised]]:
-    """Harmonise the sources under `paths` and publish them, keeping the workspace's other sources."""
-    extracts = read_sources(find_files(paths), mapping, name)
-    sources = [harmonise(extract, workspace.settings.ledd_scheme) for extract in extracts]
+    """Harmonise the sources at `paths`, or at URLs of databases, and publish them beside the workspace's others."""
+    urls = [path for path in paths if isinstance(path, str) and re.match(r"[^/]+://", path)]
+    files = find_files(Path(path) for path in paths if path not in urls)
+    extracts = [layouts.read_url(url, mapping or STANDARD["omop"]) for url in urls]
+    try:
+        extracts += _read_files(files, mapping) if files else []
+    except NothingRecognisedError as refusal:
+        has_mapping = mapping or any(own for own, _ in split_by_source(files))
+        raise refusal if has_mapping else _with_draft(refusal, files, workspace) from None
+    sources = [harmonise(extract, workspace.settings.ledd_scheme) for extract in _named(extracts, name)]
     for source in sources:
-        if source.visits.is_empty():
+        # A hospital's export may have people but neither encounters nor scores. A study's never does.
+        if (source.participants if source.mapping.layout in STANDARD else source.visits).is_empty():
             raise InputError(f"The files of {source.mapping.source} hold no visits; give the whole extract.")
     return publish(workspace, sources), sources
+
+
+def _with_draft(refusal: InputError, files: Sequence[RawFile], workspace: Workspace) -> InputError:
+    """Write a draft mapping, never over one that its user has begun to finish, and name it in the refusal."""
+    text = draft_mapping(files)
+    if text is None:
+        return refusal
+    folder = workspace.folder("mappings")
+    paths = (folder / f"draft-{number}.toml" for number in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode())
+    return InputError(f"{str(refusal).removesuffix('.')} (a draft to finish is at {path}).")

@@ -9,7 +9,6 @@ import typer
 from nigra.cli.common import (
     MappingOption,
     NameOption,
-    PathsArgument,
     WorkspaceOption,
     open_workspace,
     say,
@@ -39,7 +38,9 @@ def synth(
 
 def ingest(
     context: typer.Context,
-    paths: PathsArgument,
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Folders, zips or files, or the URL of an OMOP database.")
+    ],
     mapping: MappingOption = None,
     name: NameOption = None,
     workspace: WorkspaceOption = None,

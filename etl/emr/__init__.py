@@ -1,0 +1,1 @@
+"""Hospital systems, flattened into sheets that the ordinary reader takes."""

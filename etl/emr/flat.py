@@ -1,0 +1,51 @@
+"""Between frames of text, which are easy to reshape, and the sheets that the ordinary reader takes."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from nigra.errors import InputError
+from nigra.etl.findings import Findings
+from nigra.etl.read.files import MAPPING_FILE, SYNTHETIC_MARK, RawFile
+from nigra.etl.read.recognise import best_fit
+from nigra.etl.read.rows import RowReader
+from nigra.etl.read.sheets import Column, Header, Sheet
+from nigra.schemas.mapping import Mapping, Table
+
+LINE = "#line"  # no source calls a column this
+
+
+def source_files(files: Iterable[RawFile]) -> list[RawFile]:
+    return [file for file in files if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK)]
+
+
+def synthetic_mark(files: Iterable[RawFile]) -> bool:
+    marks = {file.synthetic for file in files}
+    if len(marks) > 1:
+        raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
+    return True in marks
+
+
+def as_frame(sheet: Sheet, positions: dict[str, int]) -> pl.DataFrame:
+    """The columns at `positions`, by name, and each row's line."""
+    columns = {name: sheet.columns[position] for name, position in positions.items()}
+    texts = (pl.Series(name, column.texts, pl.String).gather(column.index) for name, column in columns.items())
+    return pl.DataFrame([pl.Series(LINE, sheet.lines, pl.Int64), *texts])
+
+
+def with_blanks(rows: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
+    """`rows` with each of `columns`, as text that is empty where nothing is known."""
+    return rows.with_columns(
+        (pl.col(name).cast(pl.String).fill_null("") if name in rows.columns else pl.lit("")).alias(name)
+        for name in columns
+    )
+
+
+def read_rows(rows: pl.DataFrame, file: str, table: Table, mapping: Mapping, findings: Findings) -> list[pl.DataFrame]:
+    """`rows` of `file`, typed as `table` says."""
+    cells = rows.drop(LINE)
+    columns = [Column.of(column.to_arrow(compat_level=pl.CompatLevel.oldest())) for column in cells]
+    sheet = Sheet(file, columns, rows[LINE].to_numpy())
+    alone = mapping.model_copy(update={"tables": (table.model_copy(update={"file": "*"}),), "ignore_files": ()})
+    fit = best_fit(file, [Header(cells.columns, lambda: sheet)], [alone])
+    return RowReader(fit, sheet, findings).frames() if fit else []

@@ -1,0 +1,111 @@
+"""FHIR resources out of NDJSON or JSON files, and safe ways into their elements."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import charset_normalizer
+
+from nigra.errors import InputError
+from nigra.etl.read.files import MAX_EXPANSION, MAX_FILE_BYTES, RawFile
+
+JSON_SUFFIXES = (".ndjson", ".jsonl", ".json", ".ndjson.gz", ".jsonl.gz")
+MAX_DEPTH = 100
+MAX_RESOURCE_CHARACTERS = 256 * 1024**2
+
+type Element = dict[str, Any]
+
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+
+
+def text_of(file: RawFile) -> str:
+    content = file.content()
+    if file.name.lower().endswith(".gz"):
+        content = _unpacked(file.name, content)
+    return str(charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best())
+
+
+def _unpacked(name: str, content: bytes) -> bytes:
+    parts, room = [], min(MAX_FILE_BYTES, MAX_EXPANSION * len(content))
+    while content:
+        stream = zlib.decompressobj(wbits=31)
+        try:
+            parts.append(stream.decompress(content, max(room, 1)))
+        except zlib.error:
+            raise InputError(f"{name} is damaged; copy or download it again.") from None
+        if not stream.eof:
+            raise InputError(f"{name} is cut short or unpacks past the limits; download it again, or unpack it.")
+        content, room = stream.unused_data, room - len(parts[-1])
+    return b"".join(parts)
+
+
+def resources(name: str, text: str) -> Iterator[tuple[int, Element]]:
+    """Each resource with its line. Those of a Bundle or a list are numbered on from its line."""
+    decode = json.JSONDecoder(parse_float=str, parse_int=str).raw_decode  # numbers stay as they were written
+    position, line, extra = 0, 1, 0
+    while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", position, start)
+        try:
+            value, position = decode(text, start)
+            is_past_limits = position - start > MAX_RESOURCE_CHARACTERS or (
+                text.count("{", start, position) + text.count("[", start, position) > MAX_DEPTH and _is_too_deep(value)
+            )
+        except RecursionError:
+            is_past_limits = True
+        except ValueError:
+            raise InputError(f"{name} is not whole JSON from line {line}; export or download it again.") from None
+        if is_past_limits:
+            raise InputError(f"{name} has JSON on line {line} that is over {MAX_DEPTH} deep or 256 MB; remove it.")
+        members = list(_members(value))
+        yield from enumerate(members, line + extra)
+        extra += max(len(members) - 1, 0)
+        line += text.count("\n", start, position)
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [child for children in inner for child in children if isinstance(child, dict | list)]
+    return bool(level)
+
+
+def _members(value: object) -> Iterator[Element]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _members(each)
+    elif isinstance(value, dict) and value.get("resourceType") == "Bundle":
+        for entry in elements(value, "entry"):
+            for resource in elements(entry, "resource"):
+                yield from _members({"fullUrl": entry.get("fullUrl")} | resource)
+    elif isinstance(value, dict):
+        yield value
+
+
+def found(element: object, path: str) -> list[Any]:
+    """Everything at a dotted path, through any lists on the way."""
+    level = [element]
+    for key in path.split("."):
+        values = (each[key] for each in level if isinstance(each, dict) and each.get(key) is not None)
+        level = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    return level
+
+
+def elements(element: object, path: str) -> list[Element]:
+    return [each for each in found(element, path) if isinstance(each, dict)]
+
+
+def texts(element: object, *paths: str) -> list[str]:
+    return [each.strip() for path in paths for each in found(element, path) if isinstance(each, str) and each.strip()]
+
+
+def first(element: object, *paths: str) -> str:
+    """The first text at any of `paths`, or nothing."""
+    return next(iter(texts(element, *paths)), "")
+
+
+def day(element: object, *paths: str) -> str:
+    """The day on the local clock. In UTC, a late visit would move to the next day."""
+    return first(element, *paths).partition("T")[0]
