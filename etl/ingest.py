@@ -19,6 +19,8 @@ from nigra.schemas.mapping_file import parse_mapping
 from nigra.schemas.sources.emr import STANDARD
 from nigra.workspace import Workspace, replacing
 
+_URL = re.compile(r"[^/]{2,}:/")  # also a mistyped one, whose password "no such path" would repeat
+
 
 def load_mapping(path: Path | None) -> Mapping | None:
     return parse_mapping(path.read_bytes(), path.name) if path else None
@@ -87,7 +89,7 @@ def ingest(
     workspace: Workspace, paths: Sequence[Path | str], mapping: Mapping | None = None, name: str | None = None
 ) -> tuple[Snapshot, list[Harmonised]]:
     """Harmonise the sources at `paths`, or at URLs of databases, and publish them beside the workspace's others."""
-    urls = [path for path in paths if isinstance(path, str) and re.match(r"[^/]+://", path)]
+    urls = [path for path in paths if isinstance(path, str) and _URL.match(path)]
     files = find_files(Path(path) for path in paths if path not in urls)
     extracts = [layouts.read_url(url, mapping or STANDARD["omop"]) for url in urls]
     try:

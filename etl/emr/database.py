@@ -65,12 +65,12 @@ class DatabaseStore:
             values = [int(text) for text in texts if text.removeprefix("-").isdecimal()] if is_number else texts
             yield from (column.in_(batch) for batch in batched(values, _VALUES_A_QUERY))
 
-    def _select(self, names: Sequence[str]) -> sql.Select[Any]:
+    def _select(self, names: Sequence[str]) -> sql.Select[*tuple[Any, ...]]:
         # Untyped, so that SQLAlchemy does not parse the cells: SQLite keeps whatever it was given.
         present = (name for name in names if name in self.columns)
         return sql.select(*(sql.type_coerce(self.columns[name], sql.types.NullType()).label(name) for name in present))
 
-    def _fetch(self, query: sql.Select[Any]) -> pl.DataFrame:
+    def _fetch(self, query: sql.Select[*tuple[Any, ...]]) -> pl.DataFrame:
         result = self.connection.execute(query.execution_options(yield_per=CHUNK_ROWS))
         schema = dict.fromkeys(result.keys(), pl.String)
         chunks = (
@@ -95,6 +95,8 @@ def read_database(address: str, mapping: Mapping) -> Extract:
         url = url.difference_update_query(schemas)
         if url.get_backend_name() == "sqlite":
             path = Path(url.database or "")
+            if not path.is_file():
+                raise InputError("The SQLite file does not exist; an absolute path starts with sqlite:////.")
             records.extract.synthetic = find_files([path])[0].synthetic
             url = url.set(database=path.resolve().as_uri(), query={"mode": "ro", "uri": "true"})
         engine = sql.create_engine(url, poolclass=sql.NullPool)

@@ -120,8 +120,9 @@ def _structured(dosage: Element) -> str:
 
 def _quantity(quantity: Element) -> str:
     units = [unit for unit in texts(quantity, "code", "unit") if re.fullmatch(f"(?i)({_MEASURES})(/\\w+)?", unit)]
-    limit = "up to " if first(quantity, "comparator") else ""
-    return f"{limit}{first(quantity, 'value')} {units[0] if units else 'tablet'}" if first(quantity, "value") else ""
+    if first(quantity, "comparator") or not _number(first(quantity, "value")):
+        return "? tablet"
+    return f"{first(quantity, 'value')} {units[0] if units else 'tablet'}"
 
 
 def _dose(dosage: Element) -> str:

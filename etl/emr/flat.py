@@ -1,5 +1,6 @@
 """Between frames of text, which are easy to reshape, and the sheets that the ordinary reader takes."""
 
+import re
 from collections.abc import Iterable
 
 import polars as pl
@@ -13,6 +14,11 @@ from nigra.etl.read.sheets import Column, Header, Sheet
 from nigra.schemas.mapping import Mapping, Table
 
 LINE = "#line"  # no source calls a column this
+
+
+def field_name(header: str) -> str:
+    """A header as systems spell it, whatever case and spaces a person has given it."""
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
 
 
 def source_files(files: Iterable[RawFile]) -> list[RawFile]:

@@ -43,7 +43,7 @@ def _unpacked(name: str, content: bytes) -> bytes:
 
 def resources(name: str, text: str) -> Iterator[tuple[int, Element]]:
     """Each resource with its line. Those of a Bundle or a list are numbered on from its line."""
-    decode = json.JSONDecoder(parse_float=str, parse_int=str).raw_decode  # numbers stay as they were written
+    decode = json.JSONDecoder(parse_float=_as_text, parse_int=str, parse_constant=str).raw_decode
     position, line, extra = 0, 1, 0
     while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", position, start)
@@ -62,6 +62,10 @@ def resources(name: str, text: str) -> Iterator[tuple[int, Element]]:
         yield from enumerate(members, line + extra)
         extra += max(len(members) - 1, 0)
         line += text.count("\n", start, position)
+
+
+def _as_text(number: str) -> str:
+    return f"{float(number):.15g}"
 
 
 def _is_too_deep(value: object) -> bool:

@@ -10,10 +10,13 @@ import polars as pl
 from nigra.etl.emr.drug_names import best_name
 from nigra.etl.emr.flat import LINE, with_blanks
 from nigra.etl.emr.records import Records
+from nigra.etl.findings import Finding
 from nigra.etl.read.extract import Extract
 from nigra.etl.read.numbers import decimal_mark, read_number
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.sources.omop import ADMINISTERED, CDM, EQUALS, SEXES
+
+NO_CONCEPT = Finding("doubtful", "unknown_concept", "has concepts that the vocabulary lacks, so rows may be missed")
 
 _KINDS = {
     "condition_occurrence": "diagnoses",
@@ -113,8 +116,10 @@ def _read_events(store: Store, coded: pl.DataFrame, vocabulary: _Vocabulary, rec
         meaning = lambda *codes: records.entry(kind, vocabulary.codes_of(*codes)) or None  # noqa: E731
     wanted = coded.with_columns(code=pl.Series([meaning(*codes) for codes in coded.iter_rows()], dtype=pl.String))
     wanted = wanted.drop_nulls("code")
-    # Unmapped rows are a hospital's commonest kind, so where they have a code of their own, they are fetched by that.
     standard, _, own = table.codes
+    if kind in ("measures", "prescriptions") and set(coded[standard]) - vocabulary.names.keys() - {"", "0"}:
+        records.extract.findings.add_file(NO_CONCEPT, store.name)
+    # Unmapped rows are a hospital's commonest kind, so where they have a code of their own, they are fetched by that.
     is_unmapped = pl.col(standard).is_in(["", "0"]) & (pl.col(own) != "")
     any_of = {standard: wanted.filter(~is_unmapped)[standard], own: wanted.filter(is_unmapped)[own]}
     rows = _tidy(store.rows({name: sorted(set(values)) for name, values in any_of.items()}), table.columns)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from nigra.errors import InputError
-from nigra.etl.emr.flat import LINE, as_frame, source_files, synthetic_mark
+from nigra.etl.emr.flat import LINE, as_frame, field_name, source_files, synthetic_mark
 from nigra.etl.emr.omop import read_omop
 from nigra.etl.emr.records import Records
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
@@ -53,7 +53,7 @@ def read_omop_files(files: Sequence[RawFile], mapping: Mapping) -> Extract:
 
 
 def _table_of(file: str, names: Sequence[str]) -> str | None:
-    present = {name.lower() for name in names}
+    present = set(map(field_name, names))
     has_concepts = any(column.endswith("concept_id") for column in present)
     for name, table in CDM.items() if has_concepts else ():
         if present.intersection(table.marks):
@@ -64,7 +64,7 @@ def _table_of(file: str, names: Sequence[str]) -> str | None:
 
 
 def _positions(file: str, names: Sequence[str], table: str) -> dict[str, int]:
-    lowered = [name.lower() for name in names]
+    lowered = list(map(field_name, names))
     for name in CDM[table].columns:
         if lowered.count(name) > 1:
             raise InputError(f"{file} has more than one column called {name}; rename or remove all but one.")
@@ -97,6 +97,7 @@ def _by_polars(name: str, content: bytes, *, is_parquet: bool) -> Iterator[FileS
         if is_parquet:
             scan = pl.scan_parquet(io.BytesIO(content))
         else:
+            content = content if b"\n" in content else content.replace(b"\r", b"\n")
             scan = pl.scan_csv(content, separator="\t", quote_char=None, infer_schema=False, encoding="utf8-lossy")
         names = scan.collect_schema().names()
         if table := _table_of(name, names):

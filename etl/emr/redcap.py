@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from nigra.errors import InputError
-from nigra.etl.emr.flat import LINE, as_frame, read_rows, source_files, synthetic_mark
+from nigra.etl.emr.flat import LINE, as_frame, field_name, read_rows, source_files, synthetic_mark
 from nigra.etl.findings import Finding
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
 from nigra.etl.read.files import RawFile
@@ -48,14 +48,18 @@ class _Dictionary:
 
     def names(self, header: Header) -> list[str]:
         """The fields of a header that may be of labels."""
-        return [name if name in self.choices else self.fields.get(name, name) for name in map(str.lower, header.names)]
+        return [
+            name if name in self.choices else self.fields.get(name, field_name(name))
+            for name in map(str.lower, header.names)
+        ]
 
     def decoded(self, name: str, origin: Origin, *, is_score: bool) -> pl.Expr:
         """A score is its code and anything else is its label, unless the mapping has codes for the cell."""
         choices = self.choices.get(name, {})
         own = {code.casefold() for code in origin.codes}
         wants_codes = not own.isdisjoint(choices) or (is_score and not own)
-        return pl.col(name).replace({label: code for code, label in choices.items()} if wants_codes else choices)
+        cell = pl.col(name).str.replace(r"^(\d+)[.,]0+$", "${1}") if choices else pl.col(name)
+        return cell.replace({label: code for code, label in choices.items()} if wants_codes else choices)
 
 
 def read_redcap(files: Sequence[RawFile], mapping: Mapping) -> Extract:
@@ -104,11 +108,11 @@ def _slots(table: Table, names: Sequence[str]) -> list[dict[str, str]]:
     """For each numbered slot that has the table's keys and some of its contents, the field of each column."""
     slots: dict[str, dict[str, str]] = {}
     for column in _origins(table):
-        before, slot, after = column.lower().partition(SLOT)
+        before, slot, after = field_name(column).partition(SLOT)
         for name in names if slot else ():
             if match := re.fullmatch(rf"{re.escape(before)}(?:_?(\d+))?{re.escape(after)}", name):
                 slots.setdefault(match[1] or "", {})[column] = name
-    fixed = {column: column.lower() for column in _origins(table) if column.lower() in names}
+    fixed = {column: field_name(column) for column in _origins(table) if field_name(column) in names}
 
     def fits(fields: dict[str, str]) -> bool:
         has_keys = all(fields.keys() & set(choice) for choice in table.keys)
@@ -139,8 +143,8 @@ def _form(export: pl.DataFrame, table: Table, names: list[str], dictionary: _Dic
     """For each slot, the rows in which the table's own fields are filled."""
     origins = _origins(table)
     scores = {origin.column for _, each in [*table.measure_columns, ("value", table.value)] for origin in each}
-    people, times = ({origin.column for origin in each} for each in (table.participant, table.time))
-    shared = people | set(table.where) | {origin.column for origin in table.label}
+    people, times = ({origin.column or "" for origin in each} for each in (table.participant, table.time))
+    shared = people | set(table.where) | {origin.column or "" for origin in table.label}
     shared |= times if table.drug or table.measure else set()
     for fields in _slots(table, names):
         cells = {
@@ -159,7 +163,7 @@ def _form(export: pl.DataFrame, table: Table, names: list[str], dictionary: _Dic
             kept.append(cells[column].is_in([text for text in texts if matches(text, [entry])]))
         if _EVENT in export.columns:  # a repeating form has a row of its own, and its event's date is on another
             event = [_EVENT, *(field for column, field in fields.items() if column in people)]
-            for column in times & fields.keys():
+            for column in fields.keys() & times:
                 dates = cells[column].replace("", None)
                 only_date = pl.when(dates.drop_nulls().n_unique() == 1).then(dates.drop_nulls().first())
                 cells[column] = pl.coalesce(dates, only_date.over(event))

@@ -15,6 +15,7 @@ _KIND_OF_UNIT: dict[str, Kind] = {"ml": "ml", "mg": "amount", "units": "count"}
 _MOST_UNITS = 6  # in one dose; a larger bare number is not a count
 _MOST_UNITS_A_DAY = 24
 _MEALS = 3
+_INHALED_CAPSULE_MG = 42
 _CASSETTES_ML = (47, 100)
 
 
@@ -110,6 +111,8 @@ def _as_directed(product: Product, directions: Sequence[Token]) -> float:
 
 
 def _clauses(directions: Sequence[Token]) -> list[_Clause]:
+    if [token.kind for token in directions[-2:]] == ["slot", "and"]:
+        raise UnclearError("its times of day cannot be counted")  # the last of them was not understood
     directions = list(_joined(directions))
     clauses = [_Clause()]
     is_timing_first = bool(directions) and directions[0].kind == "slot" and directions[-1].kind in _QUANTITIES
@@ -177,6 +180,8 @@ def _amount(product: Product, amount: Token) -> float:
 
 
 def _dose(product: Product, clause: _Clause) -> float:
+    if product.form == "inhaled" and not clause.quantities and product.mg == _INHALED_CAPSULE_MG:
+        raise UnclearError("a dose is two capsules, but it does not say how many are taken")
     stated = [_mg(product, quantity) for quantity in clause.quantities or [Token("count", (1,))]]
     if len({quantity.kind for quantity in clause.quantities}) < len(clause.quantities):
         raise UnclearError("it gives two doses for one time")

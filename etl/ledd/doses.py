@@ -122,9 +122,9 @@ def _strength(
     written, rest = [amounts, own_amounts], rest + beside
     if prescription.strength_mg is not None:
         written.append([Token("amount", (prescription.strength_mg,), "unit")])
-    if (
-        not any(written) and product.mg is None and "amount" in (token.kind for token in directions[:2])
-    ):  # 25/100, 2 tablets
+    if [token.kind for token in directions] == ["times"]:  # alone in its column, X2 is a ward's "two doses"
+        raise UnclearError("it is for a set number of doses, not a daily rate")
+    if not any(written) and product.mg is None and "amount" in (token.kind for token in directions[:2]):
         written[0], directions = _split(product, directions, is_dosed_elsewhere=False)
     readings = [with_strength(product, each, is_levodopa_mg=is_levodopa_mg) for each in written if each]
     strengths = [each.mg for each in (product, *readings) if each.mg is not None]

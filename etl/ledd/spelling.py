@@ -4,17 +4,22 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
 HOURS = r"(?:hours?|hrs?|heures?|h)"
 UNITS = r"(?:tablets?|tabs?|tbl|capsules?|caps?|pills?|patch(?:es)?|films?|comprimes?|gelules?|cp)\b"
 
-_NUMBER_WORDS = dict(
-    zip("one two three four five six seven eight nine ten eleven twelve".split(), range(1, 13), strict=True)
+_COUNTING = (
+    "one two three four five six seven eight nine ten eleven twelve",
+    "une deux trois quatre cinq",
+    "eine zwei drei vier funf",
 )
+_NUMBER_WORDS = {word: number for words in _COUNTING for number, word in enumerate(words.split(), 1)}
 _TIMES = {"once": 1, "twice": 2, "thrice": 3}
-_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "tt": 2, "ttt": 3}
 _LEVODOPA = r"(?:(?:carbidopa|levodopa|sinemet|madopar|rytary|apomorphine|apokyn)[ /-]?)+"
-_BESIDE = r"(?:with|before|prior to) (?:each |every |the |all )?(?:doses? of )?"  # another drug, named for its timing
+_BESIDE = (
+    r"(?:with|before|after|prior to) (?:each |every |the |all )?(?:doses? of )?"  # another drug, named for its timing
+)
 _DAYS = r"(?:days?'?|d)"
 _QUANTITY = rf"(?:#|\b(?:quantity|qty|disp(?:ense)?)\b)[ :#]*({NUMBER})(?: {UNITS})?"
 
@@ -39,7 +44,7 @@ _NUMBERS: _Rules = [
         lambda match: f"{_TIMES[match[0]]} times",
     ),
     (rf"\b({'|'.join(_NUMBER_WORDS)})\b", lambda match: str(_NUMBER_WORDS[match[0]])),
-    (rf"\b(i{{1,3}}|iv)\b(?= {UNITS})|\b(i{{2,3}})\b", lambda match: str(_ROMAN[match[0]])),
+    (rf"\b(i{{1,3}}|iv)\b(?= {UNITS})|\b(i{{2,3}}|t{{2,3}})\b", lambda match: str(_ROMAN[match[0]])),
     (r"(?<![\d.])(\d+) \(\1\)", r"\1"),  # 3 (three) times
     (r"(?<![\d.-])\b(\d)(?: (?:and |& )?(?:a half|1[ -]half|1/2)(?![\d.])|-1/2(?![\d.]| ?-))", r"\1.5"),
     (rf"(?<![\d.])(\d) ({UNITS}) and a half", r"\1.5 \2"),
@@ -63,7 +68,7 @@ _REMARKS: _Rules = [
         lambda match: match[0] if re.search(r"(every|q) ?$", match.string[: match.start()]) else " ",
     ),
     (r"\bdo not (crush|chew|split|break|cut|divide)(,? (or )?(crush|chew|split|break|cut|divide))*", " "),
-    (r"\bwith or without (food|meals)|\bother, specify|\bat the same time (each|every) day", " "),
+    (r"\bwith or without (food|meals)|\bfood or milk|\bother, specify|\bat the same time (each|every) day", " "),
     (
         rf"(\d.*)\b{_BESIDE}{_LEVODOPA}(?![ a-z/-]*\d+ ?(?:mg|/))",
         r"\1 ",

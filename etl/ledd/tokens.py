@@ -45,7 +45,7 @@ _SLOTS = {
     "morning": r"q? ?am|mane|om|mornings?|breakfast|(?:a?wak|ris)(?:en)?ing|matin|morgens",
     "noon": r"noon|midday|lunch(?:time)?|midi|mittags",
     "midmorning": r"mid[ -]?morning",
-    "afternoon": r"afternoons?",
+    "afternoon": r"(?:mid[ -]?)?afternoons?|apres[ -]midi|nachmittags",
     "evening": r"q? ?pm|evenings?|dinner(?:time)?|supper(?:time)?|tea(?: ?time)?|soir|abends",
     "night": r"q? ?hs|nocte|nightly|nights?|night-?time|bed(?: ?time)?|coucher|nachts?|on$",
     "midnight": r"midnight|overnight",
@@ -91,7 +91,8 @@ _DOUBTS: list[tuple[str, _Build]] = [
     ),
     (  # a choice, a limit or a change
         r"\b(or|then|until|up to|max\w*|titrat\w*|taper\w*|wean\w*|increas\w*|decreas\w*|reduc\w*|alternating|"
-        r"protocol|once|stat|on ?call|except|skip\w*|omit\w*|instead|followed|double|quarter|may|can|if|when)\b|[<>~?]",
+        r"protocol|once|stat|on ?call|except|skip\w*|omit\w*|instead|followed|double|third|demi|halbe?|"
+        r"may|can|if|when)\b|[<>~?]",
         _is("unclear"),
     ),
     (rf"{NUMBER} ?(?:-|to) ?{NUMBER} ?(?:{UNITS}|times|x\b|{HOURS}\b|days)", _is("unclear")),  # 1-2 tablets

@@ -67,14 +67,18 @@ class Site(Strict):
 
     def tables(self) -> list[dict[str, Any]]:
         """The mapping's tables. `file` is the name of a flattened sheet."""
-        person = {"participant": "person"}
+        person: dict[str, Any] = {"participant": "person"}
         dated = person | {"time": "date"}
         codes, states = self._codes()
         in_code = {"column": "code", "codes": states | {"*": ""}}
         answered = {"column": "state", "codes": self.state.answers}
         diagnosis = {"column": "code", "codes": dict.fromkeys([*PARKINSONS, *self.diagnoses], "patient")}
-        scores = {"measure": "code", "value": {"column": "value", "codes": self.answers}, "unit": "unit"}
-        tables = {
+        scores: dict[str, Any] = {
+            "measure": "code",
+            "value": {"column": "value", "codes": self.answers},
+            "unit": "unit",
+        }
+        tables: dict[str, dict[str, Any]] = {
             "people": person | {"sex": "sex", "birth": "birth"},
             "diagnoses": person | {"cohort": diagnosis, "diagnosis": "date"},
             "deaths": person | {"died": {"constant": "yes"}, "death": "date"},

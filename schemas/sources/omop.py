@@ -38,7 +38,7 @@ CDM = {
         *("drug", "drug_exposure_start_date", "drug_exposure_end_date", "verbatim_end_date"),
         *("drug_type_concept_id", "quantity", "days_supply", "sig"),
     ),
-    "concept": CdmTable(("concept_name",), ("concept_id", "concept_name"), ("concept_code",)),
+    "concept": CdmTable(("concept_name", "concept_code"), ("concept_id", "concept_name"), ("concept_code",)),
 }
 # Large, and of no use here, so they are not even opened.
 UNREAD_FILES = ("concept_ancestor*", "concept_relationship*", "concept_synonym*", "drug_strength*", "note*", "cost*")

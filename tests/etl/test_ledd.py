@@ -86,6 +86,9 @@ DIRECTIONS = {
     "as directed, qty: 270, days supply: 90": 300,
     "tid; quantity 180 for 30 days": 300,
     "tid for 30 days": 300,
+    "deux comprimes matin et soir": 400,
+    "tt tid with food or milk": 600,
+    "in the morning and midafternoon": 200,
 }
 UNCLEAR_DIRECTIONS = [
     *(
@@ -100,7 +103,7 @@ UNCLEAR_DIRECTIONS = [
     *("tid in divided doses", "tid (400 mg/day)", "tid and CR 50/200 qhs", "tid + Sinemet CR qhs", "1 oz tid"),
     *("tid, 2 tablets at night", "1-2 tabs tid #180 for 30 days", "quantity 9000 for 30 days", "#90", "as directed"),
     *("bid at bedtime", "tid - stopped", "week 1: 1 daily, week 2: 1 bid", "q4h and at bedtime", "at bedtime 10pm"),
-    *("2 mg/kg tid", "tid, may take 1 more"),
+    *("2 mg/kg tid", "tid, may take 1 more", "a third of a tablet tid", "mornings, teatime and late"),
 ]
 
 
@@ -146,6 +149,8 @@ def test_directions_read_alike_beside_the_name_and_in_their_own_column(direction
         ("Lecigon", "800 mg/day", None),
         ("amantadine 50 mg/5 ml", "quantity 600 for 30 days", None),
         ("Neupro 4 mg/24 h", "quantity 60 for 30 days", 121.2),
+        ("Sinemet 25/100", "X2", None),
+        ("Inbrija 42 mg", "tid", None),
         ("3", "100 mg tid", None),
     ],
 )

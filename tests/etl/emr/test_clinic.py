@@ -158,6 +158,7 @@ def test_postgresql(folder, check, postgres, run, tmp_path):
         (("", ""), "no OMOP table person"),
         (("/postgres?", "/absent?"), "not be opened"),
         (("postgresql", "postgre"), "URL"),
+        (("://", ":/"), "URL"),
     ],
 )
 def test_a_refusal_does_not_repeat_the_password(postgres, tmp_path, change, message):

@@ -93,6 +93,7 @@ def test_each_way_to_name_a_drug(export, drug):
         ([dosage(1, frequency=3, frequencyMax=4, **DAILY)], None),
         ([TID | {"doseAndRate": [{"doseRange": {"low": {"value": 1}, "high": {"value": 2}}}]}], None),
         ([dosage(1)], None),
+        ([dosage("n/a", frequency=3, **DAILY)], None),
         ([{}], None),
     ],
 )
@@ -173,6 +174,11 @@ def test_a_search_is_no_id(export):
         observation("72172-0", valueInteger=9, subject={"reference": "Patient?identifier=mrn|7"}),
     )
     assert (list(site.people), "no_key" in site.codes) == (["p"], True)
+
+
+def test_a_number_with_an_exponent(read):
+    text = lines(PATIENT, *VISITS, order()).replace('"frequency": 3', '"frequency": 3e0')
+    assert read({"a.ndjson": text}).column("ledd") == [300] * 3
 
 
 def test_gzip_and_utf_16(read):

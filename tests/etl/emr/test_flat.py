@@ -54,7 +54,9 @@ Record ID,Event Name,Repeat Instrument,Repeat Instance,Sex at birth,Date of visi
 """
 
 
-@pytest.mark.parametrize("export", [RAW, LABELLED])
+@pytest.mark.parametrize(
+    "export", [RAW, LABELLED, RAW.replace(",0,2020", ",0.0,2020").replace("visit_date", "Visit Date")]
+)
 def test_redcap_long(read, export):
     study = read({"data.csv": export, "dictionary.csv": DICTIONARY}, LONG)
     assert study.values("updrs_18") == {("2020-01-10", "off"): 2, ("2020-01-10", "on"): 1}

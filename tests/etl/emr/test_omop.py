@@ -70,6 +70,17 @@ def test_doses(read, exposures, ledd):
     assert read(BASE | {"drug_exposure.csv": exposures}).column("ledd") == ledd
 
 
+def test_headers_as_words(read):
+    row = {key.replace("_", " ").title(): cell for key, cell in exposure(1, sig="tid").items()}
+    assert read(BASE | {"drugs.csv": [row]}).column("ledd") == [300] * 3
+
+
+def test_a_missing_vocabulary_is_pointed_out(read):
+    files = BASE | {"measurement.csv": [event("measurement", "x", concept=8, value_as_number=26)]}
+    assert "unknown_concept" in read({name: rows for name, rows in files.items() if name != "CONCEPT.csv"}).codes
+    assert read(files | {"CONCEPT.csv": BASE["CONCEPT.csv"].replace("\n", "\r")}).values("moca") == {DAYS[0]: 26}
+
+
 def test_the_method_is_recorded(read):
     site = read(BASE | {"drug_exposure.csv": [exposure(1, **MONTH)]})
     assert "dose_by_supply" in site.codes
