@@ -11,6 +11,7 @@ from nigra.models.hmm.sequences import Sequences
 from nigra.models.hmm.variational import Posterior, infer
 
 FEWEST_PEOPLE = 3  # below which a state counts as empty
+PLAIN_STEPS = 2  # before momentum begins
 NO_VARIANCE = 1e-8
 PRIOR_MOVES = 0.02  # imagined moves along each allowed transition, so that none is impossible
 PRIOR_STARTS = 0.5  # imagined people who start in each state
@@ -70,18 +71,36 @@ class Fit:
 def climb(
     parameters: Parameters, data: Sequences, weights: Floats, shape: Shape, iterations: int, tolerance: float
 ) -> Fit:
-    """Iterate until the objective gains less than `tolerance` a visit, or `iterations` times."""
-    trace: list[float] = []
-    while True:
-        posterior = infer(parameters, data, weights)
-        trace.append(float(posterior.bounds.sum()) + log_prior(parameters, shape))
-        settled = len(trace) > 1 and abs(trace[-1] - trace[-2]) < tolerance * len(data.steps)
-        if settled or len(trace) >= iterations:
-            people = np.maximum.reduceat(data.by_visit(posterior.weights), data.starts[:-1]).sum(axis=0)
-            return Fit(parameters, posterior, trace, settled, people)
-        weights = posterior.weights
+    """Iterate until the objective twice gains less than `tolerance` a visit, or `iterations` times.
+
+    Borders between states creep along long ridges, so steps gather momentum. One that loses ground is taken back.
+    """
+    posterior, objective = _judge(parameters, data, weights, shape)
+    trace, target, run = [objective], parameters, 0
+    while len(trace) < iterations and not _settled(trace, tolerance * len(data.steps)):
+        weights, previous = posterior.weights, target
         first_states = data.by_visit(weights)[data.starts[:-1]].sum(axis=0)
-        parameters = with_chain(with_emissions(parameters, posterior, shape), first_states, posterior.moves, shape)
+        target = with_chain(with_emissions(parameters, posterior, shape), first_states, posterior.moves, shape)
+        run += 1
+        if run > PLAIN_STEPS:
+            parameters = target.beyond(previous, 1 - 3 / (run - PLAIN_STEPS + 3))
+            with np.errstate(all="ignore"):  # a step too far can leave no valid covariance, and then no objective
+                posterior, objective = _judge(parameters, data, weights, shape)
+            run *= objective >= trace[-1]
+        if run <= PLAIN_STEPS:
+            parameters, (posterior, objective) = target, _judge(target, data, weights, shape)
+        trace.append(objective)
+    people = np.maximum.reduceat(data.by_visit(posterior.weights), data.starts[:-1]).sum(axis=0)
+    return Fit(parameters, posterior, trace, _settled(trace, tolerance * len(data.steps)), people)
+
+
+def _judge(parameters: Parameters, data: Sequences, weights: Floats, shape: Shape) -> tuple[Posterior, float]:
+    posterior = infer(parameters, data, weights)
+    return posterior, float(posterior.bounds.sum()) + log_prior(parameters, shape)
+
+
+def _settled(trace: list[float], gain: float) -> bool:
+    return len(trace) > 2 and abs(trace[-1] - trace[-3]) < 2 * gain
 
 
 def with_chain(parameters: Parameters, first_states: Floats, moves: Floats, shape: Shape) -> Parameters:

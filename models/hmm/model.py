@@ -32,6 +32,8 @@ from nigra.models.hmm.sequences import to_steps
 from nigra.models.hmm.simulation import draw_doses, draw_paths
 from nigra.models.panel import KEYS, Panel
 
+COARSE = 0.25  # the share of visits that share a step, above which the step is called too long
+
 
 class ProgressiveHMM(Model):
     """Disease states that can be skipped but never left backward, seen through the effect of medication.
@@ -77,7 +79,7 @@ class ProgressiveHMM(Model):
         personal_drug_effects: bool = True,
         personal_offsets: bool | None = None,
         anchored: bool = True,
-        num_starts: int = 4,
+        num_starts: int = 12,
         max_iterations: int = 1000,
         seed: int = 0,
     ) -> None:
@@ -123,6 +125,9 @@ class ProgressiveHMM(Model):
         fault = training.fault(fit, None if self.contrast_ else self.features_)
         self.convergence_ = f"The HMM {fault or f'converged with {self.num_states_} states in use'}."
         self.converged_, self.metrics_ = fault is None, training.diagnostics(fit, data)
+        if (shared := self.metrics_["shared_step_share"]) > COARSE:
+            self.convergence_ += f" {shared:.0%} of visits share a step with the one before, which blurs the states;"
+            self.convergence_ += " lower step_years."
         if self.contrast_:
             self.convergence_ += f" {self.contrast_.convergence_}"
             self.converged_ &= self.contrast_.converged_
@@ -177,7 +182,8 @@ class ProgressiveHMM(Model):
 
         Gives each `state` its `visits`, its `other_state` (null if none is left) and the `share` that agree.
         """
-        return like(match(self._states(visits, hindsight=True), other._states(visits, hindsight=True)), visits)
+        ours, theirs = (model._states(visits, hindsight=True).numbers for model in (self, other))
+        return like(match(ours, theirs, self.num_states_), visits)
 
     def summary(self) -> Frame:
         """The `initial` and one-step `transition` probabilities, and in the features' units each state's undosed

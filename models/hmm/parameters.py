@@ -44,6 +44,26 @@ class Parameters:
         """What multiplies each personal effect at each dose."""
         return np.where(self.dose_powers == 1, doses[:, None], 1.0)
 
+    def beyond(self, earlier: Self, share: float) -> Self:
+        """These parameters, moved on by a `share` of the way that they came from `earlier`."""
+
+        def linear(now: Floats, then: Floats) -> Floats:
+            return now + share * (now - then)
+
+        def positive(now: Floats, then: Floats) -> Floats:
+            return now * (now / (then + 1e-300)) ** share
+
+        initial, transition = positive(self.initial, earlier.initial), positive(self.transition, earlier.transition)
+        return type(self)(
+            initial / initial.sum(),
+            transition / transition.sum(axis=1, keepdims=True),
+            linear(self.means, earlier.means),
+            linear(self.drug_effects, earlier.drug_effects),
+            linear(self.covariances, earlier.covariances),
+            positive(self.personal_variances, earlier.personal_variances),
+            self.dose_powers,
+        )
+
     def select(self, states: Ints) -> Self:
         """The model with these states in this order; one may be repeated or left out."""
         initial, transition = self.initial[states], self.transition[np.ix_(states, states)]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from scipy.stats import chi2
 
@@ -42,9 +43,10 @@ class States:
         return self.panel.scores(columns, measures=self.measures, reasons=self.reasons, flags=self.flags)
 
     @property
-    def scored(self) -> Bools:
-        scored: Bools = np.any(list(self.measures.values()), axis=0) & ~np.any([*self.reasons.values()], axis=0)
-        return scored
+    def numbers(self) -> pl.Series:
+        """The states from 1, and null where a visit is not scored."""
+        scored = np.any(list(self.measures.values()), axis=0) & ~np.any([*self.reasons.values()], axis=0)
+        return pl.Series(self.state + 1).scatter(np.flatnonzero(~scored), None)
 
 
 def score_states(parameters: Parameters, reader: Reader, panel: Panel, hindsight: bool) -> States:

@@ -4,8 +4,9 @@ EM cannot reorder states that may only be left forward. So each candidate first 
 numbered along its flows, and only then is constrained.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from heapq import nlargest
 from itertools import combinations, permutations
 
 import numpy as np
@@ -22,10 +23,14 @@ from nigra.models.hmm.variational import converge, infer
 
 SEARCH_PATTERNS = 12
 SEARCH_PEOPLE = 1000
-TOLERANCE = 1e-5  # gain per visit at which the final fit has converged
-ROUGH = 5e-4  # and at which a candidate has
-WORTHWHILE = 2e-3  # gain per visit for which a move is taken
+TOLERANCE = 3e-6  # gain per visit at which the final fit has converged
+FINE = 2e-5  # at which a finalist has
+ROUGH = 2e-4  # and at which a candidate has
+WORTHWHILE = 3e-4  # gain per visit for which a move is taken, or polishing goes on
+FINALISTS = 3
+SPLITS = 5
 ROUNDS = 8
+ITERATIONS = 100
 
 
 def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
@@ -53,10 +58,13 @@ def finish(parameters: Parameters, data: Sequences, shape: Shape, iterations: in
 
 
 def unstuck(parameters: Parameters, data: Sequences, weights: Floats) -> Floats:
-    """For each person, the better of `weights` and a fresh start, since a personal effect can mimic a wrong state."""
-    flat = data.by_case(np.full((len(data.steps), parameters.num_states), 1 / parameters.num_states))
-    kept, fresh = (converge(parameters, data, guess) for guess in (weights, flat))
-    return np.where((fresh.bounds > kept.bounds)[data.person_of_case, None], fresh.weights, kept.weights)
+    """For each person, the best of `weights` and some fresh starts, since a personal effect can mimic a wrong state."""
+    states = parameters.num_states
+    guesses = np.vstack([np.full(states, 1 / states), np.eye(states)[[0, states // 2, -1]]])
+    starts = [weights, *(data.by_case(np.tile(guess, (len(data.steps), 1))) for guess in guesses)]
+    posteriors = [converge(parameters, data, start) for start in starts[: None if len(parameters.dose_powers) else 1]]
+    best = np.argmax([posterior.bounds for posterior in posteriors], axis=0)[data.person_of_case]
+    return np.choose(best[:, None], [posterior.weights for posterior in posteriors])
 
 
 @dataclass(frozen=True)
@@ -69,15 +77,17 @@ class Search:
         single = one_state(self.data, dose_powers, self.shape)
         if states == 1:
             return single
-        candidates = (self.start(single, states, by_time=start % 2 == 1) for start in range(starts))
-        best = self.settle(max(candidates, key=Fit.merit))
+        best = self.best_of(self.start(single, states, by_time=start % 4 == 1) for start in range(starts))
         for _ in range(ROUNDS):
-            goal = best.merit(WORTHWHILE * len(self.data.steps))
-            better = next((fit for fit in self.moves(best) if fit.merit() > goal), None)
-            if better is None:
+            rival = self.best_of(self.moves(best))
+            if rival.merit() <= best.merit(WORTHWHILE * len(self.data.steps)):
                 break
-            best = self.settle(better)
-        return self.ordered(best, 30)
+            best = rival
+        return self.ordered(best)
+
+    def best_of(self, candidates: Iterable[Fit]) -> Fit:
+        """Optima are often closer than what a candidate has yet to gain, so the leaders are polished before judging."""
+        return max(map(self.polish, nlargest(FINALISTS, candidates, key=Fit.merit)), key=Fit.merit)
 
     def start(self, single: Fit, states: int, by_time: bool) -> Fit:
         """A fit from k-means clusters of the visits, or from equal bands along the direction of progression."""
@@ -94,33 +104,35 @@ class Search:
                 member = np.eye(states)[labels]
                 centres = member.T @ points / np.maximum(member.sum(axis=0), 1)[:, None]
         parameters = single.parameters.select(np.zeros(states, dtype=np.int64))
-        return self.ordered(self.free(parameters, self.data.by_case(np.eye(states)[labels]), 12), 8)
+        return self.ordered(self.free(parameters, self.data.by_case(np.eye(states)[labels]), 12))
 
     def moves(self, fit: Fit) -> Iterator[Fit]:
         """Fits with one state split and two others merged, the most promising first."""
-        splits = sorted((self.split(fit, state) for state in range(len(fit.occupancy))), key=lambda s: -s.objective)
-        for split in splits[:3]:
+        residuals = self.residuals(fit) @ np.linalg.cholesky(fit.parameters.pooling.precision)
+        splits = (
+            split for state in range(len(fit.occupancy)) for split in self.splits(fit, state, residuals[:, state])
+        )
+        for split in nlargest(SPLITS, splits, key=lambda split: split.objective):
             larger = climb(split.parameters, self.data, split.posterior.weights, self.free_shape, 8, ROUGH)
-            merges = [self.merge(larger, *pair) for pair in self.alike(larger)[:3]]
-            for merged in sorted(merges, key=lambda merged: -merged.objective)[:1]:
-                yield self.ordered(self.loosen(merged, 6), 10)
+            merges = [self.merge(larger, *pair) for pair in self.alike(larger)[:4]]
+            for merged in sorted(merges, key=lambda merged: -merged.objective)[:2]:
+                yield self.ordered(self.loosen(merged, 6))
 
-    def split(self, fit: Fit, state: int) -> Fit:
-        """Divide a state along the direction in which its people differ most, given the usual noise."""
-        weight = self.data.by_visit(fit.posterior.weights)[:, state]
-        whiten = np.linalg.cholesky(fit.parameters.pooling.precision)
-        residuals = weight[:, None] * self.residuals(fit)[:, state] @ whiten
+    def splits(self, fit: Fit, state: int, residuals: Floats) -> Iterator[Fit]:
+        """Divide a state along the direction in which its people differ most, and into its calm and erratic visits."""
+        weight, linked = self.data.by_visit(fit.posterior.weights)[:, state], np.diff(self.data.person) == 0
+        squares, residuals = np.log1p((residuals**2).sum(axis=1)), weight[:, None] * residuals
         # Products of successive visits keep what lasts and lose the noise.
-        linked = (np.diff(self.data.person) == 0)[:, None]
-        lasting = (residuals[1:] * linked).T @ residuals[:-1]
-        score = residuals @ np.linalg.eigh(lasting + lasting.T)[1][:, -1]
-        neighbours = np.r_[0, score[:-1] * linked[:, 0]] + np.r_[score[1:] * linked[:, 0], 0]
-        side = (score + neighbours / 2 > 0)[self.data.visit]
+        lasting = residuals[1:][linked].T @ residuals[:-1][linked]
+        along = residuals @ np.linalg.eigh(lasting + lasting.T)[1][:, -1]
         states = np.append(np.arange(len(fit.occupancy)), state)
-        weights = fit.posterior.weights.take(states, axis=1)
-        weights[:, state] *= side
-        weights[:, -1] *= ~side
-        return self.free(fit.parameters.select(states), weights, 4)
+        for score in along, weight * (squares - weight @ squares / (weight.sum() + 1e-9)):
+            neighbours = np.r_[0, score[:-1] * linked] + np.r_[score[1:] * linked, 0]
+            side = (score + neighbours / 2 > 0)[self.data.visit]
+            weights = fit.posterior.weights.take(states, axis=1)
+            weights[:, state] *= side
+            weights[:, -1] *= ~side
+            yield self.free(fit.parameters.select(states), weights, 5)
 
     def merge(self, fit: Fit, kept: int, dropped: int) -> Fit:
         weights = fit.posterior.weights.copy()
@@ -159,7 +171,7 @@ class Search:
     def loosen(self, fit: Fit, iterations: int) -> Fit:
         return climb(fit.parameters, self.data, fit.posterior.weights, self.free_shape, iterations, ROUGH)
 
-    def ordered(self, fit: Fit, iterations: int) -> Fit:
+    def ordered(self, fit: Fit) -> Fit:
         """Number the states by severity and then, unless anchored, along their flows; run with no way back."""
         moves, points = fit.posterior.moves, self.shrunk(fit, self.data.evidence.points)
         position = (points @ self.direction(points)) @ self.data.by_visit(fit.posterior.weights)
@@ -169,12 +181,16 @@ class Search:
         weights = fit.posterior.weights.take(order, axis=1)
         first_states = self.data.by_visit(weights)[self.data.starts[:-1]].sum(axis=0)
         parameters = with_chain(fit.parameters.select(order), first_states, moves[np.ix_(order, order)], self.shape)
-        return climb(parameters, self.data, weights, self.shape, iterations, ROUGH)
+        return climb(parameters, self.data, weights, self.shape, ITERATIONS, ROUGH)
 
-    def settle(self, fit: Fit) -> Fit:
-        """Free the people who are stuck in a wrong state, and run on."""
-        weights = unstuck(fit.parameters, self.data, fit.posterior.weights)
-        return climb(fit.parameters, self.data, weights, self.shape, 30, ROUGH)
+    def polish(self, fit: Fit) -> Fit:
+        """Free the people who are stuck in a wrong state and run on, for as long as that helps."""
+        for _ in range(ROUNDS):
+            weights, before = unstuck(fit.parameters, self.data, fit.posterior.weights), fit.objective
+            fit = climb(fit.parameters, self.data, weights, self.shape, ITERATIONS, FINE)
+            if fit.objective < before + WORTHWHILE * len(self.data.steps):
+                break
+        return fit
 
     def residuals(self, fit: Fit) -> Floats:
         """(visits, states, size): x's expected distance from each state's mean for that person and dose."""

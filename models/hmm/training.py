@@ -73,5 +73,6 @@ def diagnostics(fit: Fit, data: Sequences) -> dict[str, float]:
         "smallest_state_share": float(fit.occupancy.min() / visits),
         "smallest_state_people": float(fit.people.min()),
         "mean_state_certainty": float(data.by_visit(fit.posterior.weights).max(axis=1).mean()),
+        "shared_step_share": float(np.sum((np.diff(data.steps) == 0) & (np.diff(data.person) == 0)) / visits),
         "unknown_dose_share": float(np.mean(np.diff(data.cases) > 1)),
     }

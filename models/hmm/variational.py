@@ -16,7 +16,7 @@ from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.personal import infer_effects
 from nigra.models.hmm.sequences import Sequences
 
-SWEEPS = 12
+SWEEPS = 6
 SETTLED = 1e-4
 
 

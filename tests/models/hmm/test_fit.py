@@ -47,6 +47,12 @@ def test_reproduces_the_published_fit_to_lung_function(reference, probabilities,
     assert probabilities(fitted.predict(visits, hindsight=True)).mean(axis=0) @ effects == pytest.approx(-8.8, abs=2)
 
 
+def test_a_step_longer_than_the_usual_gap_is_pointed_out(model, draw, truth):
+    coarse = ProgressiveHMM(truth.features, num_states=3, step_years=1, num_starts=1).fit(draw(30, 5))
+    assert "lower step_years" in coarse.convergence_
+    assert "step_years" not in model.convergence_
+
+
 def test_cross_validation_finds_the_number_of_states(draw, truth):
     fitted = ProgressiveHMM(truth.features, num_states=[2, 3, 4], num_starts=2).fit(draw(100, 1))
     assert fitted.num_states_ == 3

@@ -148,6 +148,41 @@ def test_taking_people_in_blocks_changes_nothing(monkeypatch):
     assert run_filter(parameters, split).probabilities == pytest.approx(filtered.probabilities)
 
 
+@pytest.mark.parametrize(("states", "size"), [(1, 1), (5, 14), (9, 15), (17, 33)])
+def test_any_size_and_any_mix_of_people_matches_plain_algebra(states, size):
+    """Sizes on both sides of the width of a SIMD number, and more people than it has lanes."""
+    rng, lengths = np.random.default_rng(size), np.arange(37) % 6 + 1
+    roots = rng.normal(size=(states, size, 2 * size)) / size**0.5
+    chain, lines = np.triu(np.ones((states, states))), rng.normal(size=(2, states, size)) / size**0.5
+    chain /= chain.sum(axis=1, keepdims=True)
+    parameters = Parameters(chain[0], chain, *lines, roots @ roots.mT, rng.random((2, size)) + 0.1, np.array([1, 0]))
+    values, doses = rng.normal(size=(lengths.sum(), size)), rng.random(lengths.sum())
+    steps, weights = np.concatenate([np.arange(n) for n in lengths]), rng.dirichlet(np.ones(states), lengths.sum())
+    data = Sequences(Evidence.of_cells(values), offsets(lengths), steps, np.arange(len(steps) + 1), doses)
+    posterior, precisions = infer(parameters, data, weights), np.linalg.inv(parameters.covariances)
+
+    moments = np.zeros((states, size, size))
+    for person, rows in enumerate(np.split(np.arange(len(steps)), data.starts[1:-1])):
+        design = np.stack([np.kron([dose, 1], np.eye(size)) for dose in doses[rows]])
+        residuals = values[rows, None] - lines[0] - lines[1] * doses[rows, None, None]
+        information = (design.mT @ np.tensordot(weights[rows], precisions, 1) @ design).sum(axis=0)
+        covariance = np.linalg.inv(information + np.diag(1 / parameters.personal_variances.ravel()))
+        mean = covariance @ np.einsum("vk,via,kij,vkj->a", weights[rows], design, precisions, residuals, optimize=True)
+        residuals -= (design @ mean)[:, None]
+        squares = residuals[..., None] * residuals[..., None, :] + (design @ covariance @ design.mT)[:, None]
+        densities = np.linalg.slogdet(precisions)[1] - (squares * precisions).sum(axis=(2, 3))
+        likelihoods = np.exp(densities / 2)
+        ahead, behind = likelihoods * chain[0], np.ones_like(likelihoods)
+        for visit in range(1, len(rows)):
+            ahead[visit] = ahead[visit - 1] @ chain * likelihoods[visit]
+            behind[-visit - 1] = chain @ (behind[-visit] * likelihoods[-visit])
+        expected = ahead * behind / ahead[-1].sum()
+        moments += np.einsum("vk,vkij->kij", expected, squares)
+        assert posterior.personal_means[person].ravel() == pytest.approx(mean)
+        assert posterior.weights[rows] == pytest.approx(expected)
+    assert posterior.moments[:, :size, :size] == pytest.approx(moments, abs=1e-6)
+
+
 def test_a_likelihood_message_gives_back_its_posterior_and_says_nothing_where_nothing_was_seen():
     covariances = np.array([[[0.2, 0.1], [0.1, 0.5]], [[0.3, 0], [0, 1]]])
     means = np.array([[1.0, -2.0], [0.7, 0.0]])

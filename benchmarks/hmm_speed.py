@@ -1,0 +1,84 @@
+"""The HMM's speed on one thread, in CPU seconds, after compilation."""
+
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+import polars as pl
+from hmm_reference import FEATURES, composed, study, workload
+from hmmlearn.hmm import GaussianHMM
+from ltjmm_reference import parser_with_reference
+from threadpoolctl import threadpool_limits
+
+from nigra.models import ProgressiveHMM
+from nigra.models.hmm.em import Shape, climb
+from nigra.models.hmm.search import Search, one_state
+
+ITERATIONS, REPEATS = 30, 7
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = process_time()
+    work()
+    return process_time() - began
+
+
+def iteration(reference: Path) -> None:
+    """Whole iterations, E-step and M-step, each from its own k-means start. The two take turns."""
+    for people in 333, 3000:
+        visits = workload(reference, people)
+        model = ProgressiveHMM(FEATURES, num_states=1).fit(visits)
+        data, shape = model._reader.read(model._panel(visits)).data, Shape()
+        start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8, False)
+        points, lengths = data.evidence.points, np.diff(data.starts)
+        peer = GaussianHMM(8, "full", n_iter=1, random_state=0).fit(points, lengths)
+        peer.set_params(init_params="", n_iter=ITERATIONS, tol=-np.inf)
+        # Ours counts the E-step that judges its last M-step as one more.
+        our_run = partial(climb, start.parameters, data, start.posterior.weights, shape, ITERATIONS + 1, 0)
+        pair = our_run, partial(peer.fit, points, lengths)
+        times = [[seconds(work) for work in pair] for _ in range(REPEATS)]
+        ours, theirs = 1000 * np.median(times, axis=0) / ITERATIONS
+        print(f"{people} people: ours {ours:.2f} ms, hmmlearn {theirs:.1f} ms: {theirs / ours:.1f} times as fast.")
+
+
+def fits(reference: Path) -> None:
+    visits, cohort = workload(reference), study(3, people=520)
+    composed().set_params(num_states=2, num_starts=1).fit(cohort)
+    print(
+        f"Step 2 with its intervals, {len(visits)} visits: {seconds(lambda: ProgressiveHMM(FEATURES).fit(visits)):.1f} s."
+    )
+    model = composed()
+    print(
+        f"Step 1, {len(cohort)} visits by {len(model.features)}: {seconds(lambda: model.contrast.fit(cohort)):.1f} s."
+    )
+    print(f"Both steps: {seconds(lambda: model.fit(cohort)):.1f} s.")
+    patients = cohort.filter(cohort="patient")
+    copies = range(-(-1_000_000 // len(patients)))
+    many = pl.concat(patients.with_columns(pl.col("participant_id") + f"-{copy}") for copy in copies).head(1_000_000)
+    print(f"Scoring a million visits with both steps: {seconds(lambda: model.predict(many)):.1f} s.")
+
+
+def scale(reference: Path) -> None:
+    for people in 300, 3000, 10_000, 30_000:
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            print(fresh.submit(fit_alone, workload(reference, people)).result())
+
+
+def fit_alone(visits: pl.DataFrame) -> str:
+    ProgressiveHMM(FEATURES, num_states=2, num_starts=1).fit(visits.head(500))
+    model = ProgressiveHMM(FEATURES)
+    taken, peak = seconds(lambda: model.fit(visits)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"{model.metrics()['people']:.0f} people: {taken:.1f} s, and the process peaks at {peak:.0f} MB."
+
+
+if __name__ == "__main__":
+    measures, parser = {"iteration": iteration, "fits": fits, "scale": scale}, parser_with_reference(__doc__)
+    parser.add_argument("measure", choices=measures)
+    options = parser.parse_args()
+    with threadpool_limits(1):
+        measures[options.measure](options.reference)
