@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy import stats
 from scipy.special import logsumexp
 
 from nigra.errors import InputError
+from nigra.models.ltjmm.criteria import _psis
 
 
 def test_criteria_match_brute_force(toy):
@@ -37,6 +39,15 @@ def test_criteria_match_brute_force(toy):
     assert criteria["waic"] == pytest.approx(expected["waic"], abs=1.5)
     assert criteria["looic"] == pytest.approx(expected["looic"], abs=0.1)
     assert criteria["person_looic"] == pytest.approx(expected["person_looic"], abs=0.1)
+
+
+def test_smoothing_only_uneven_weights_agrees_with_smoothing_all():
+    log_density = -(np.random.default_rng(0).normal(size=(200, 1024)) ** 2) * np.geomspace(0.001, 2, 200)[:, None]
+    expected, pareto_k, _ = array_stats.loo(log_density[:, None])
+    elpd, _, doubtful = _psis(log_density, np.zeros(200))
+    np.testing.assert_allclose(elpd, expected, atol=0.002)
+    np.testing.assert_array_equal(doubtful, pareto_k > 0.7)
+    assert 10 < doubtful.sum() < 100
 
 
 def test_leaving_people_out_prefers_the_true_variance_model(sampled, visits, toy):

@@ -38,3 +38,6 @@ def test_defaults_converge_at_the_size_of_the_paper(workloads):
     assert model.converged_
     assert (np.abs(gamma.mean(axis=(0, 1)) - truth) < 3 * gamma.std(axis=(0, 1))).all()
     assert np.corrcoef(model.predict(visits)["time_shift"], visits["true_delta"])[0, 1] > 0.97
+    shifts = model.predict(visits, hindsight=True).assign(true=visits["true_delta"]).drop_duplicates("participant_id")
+    assert 0.93 < shifts.eval("time_shift_lower < true < time_shift_upper").mean() < 0.97
+    assert 0.05 < np.mean(model.draws_.sigma[..., -1] < table["upsit"][4]) < 0.95  # of the outcome seen once
