@@ -12,6 +12,7 @@ def use_prefect(workspace: Workspace) -> None:
     os.environ |= {
         "PREFECT_HOME": str(workspace.folder("prefect")),
         "PREFECT_LOGGING_LEVEL": "CRITICAL",
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "http://127.0.0.1",  # by default, any web page may call it
         "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
         "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
         "PREFECT_SERVER_UI_ENABLED": "false",

@@ -41,7 +41,7 @@ def step[**P, R](function: Callable[P, R]) -> Task[P, R]:
 @step
 def synthesise(folder: Path, participants: int, seed: int) -> Path:
     synth.write(folder, participants, seed)
-    log.info("Wrote a synthetic study of %d people and a clinic to %s.", participants, folder)
+    log.info("Wrote a synthetic study of %d people, a smaller one and a clinic to %s.", participants, folder)
     return folder
 
 

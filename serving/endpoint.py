@@ -1,9 +1,7 @@
-"""The scoring endpoint. Everything but /ping needs the token, and no cell of a request is echoed or logged."""
+"""The scoring endpoint. No cell of a request is echoed or logged."""
 
-import logging
-import secrets
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
@@ -12,60 +10,34 @@ import polars as pl
 from fastapi import FastAPI, File, Query, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import JSONResponse
 
 import nigra
-from nigra.errors import InputError, NigraError, explain, internal_fault
+from nigra.errors import InputError, explain
 from nigra.etl.output import as_csv
 from nigra.etl.read.files import find_files
 from nigra.schemas.mapping_file import parse_mapping
+from nigra.serving.guard import Guard, refusal
+from nigra.serving.page import page_routes
 from nigra.serving.registry import Registry
 from nigra.serving.scoring import score
 from nigra.workspace import Workspace
 
-log = logging.getLogger(__name__)
-
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-MAX_REQUEST_BYTES = 1024**3
-
-
-def _refusal(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"error": message}, status, headers={"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
 def create_app(workspace: Workspace, allowed_hosts: Sequence[str] = ()) -> FastAPI:
     registry = Registry(workspace)
     for version in registry.champions().values():
         registry.load(version)
-    expected = f"Bearer {workspace.token()}".encode()
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="Nigra", version=nigra.__version__, docs_url=None, redoc_url=None)
 
-    @app.middleware("http")
-    async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
-        """Refuse a request before its body is read, and answer every failure in JSON."""
-        given = request.headers.get("authorization", "").encode("latin-1")
-        if request.scope["path"] != "/ping" and not secrets.compare_digest(given, expected):
-            return _refusal(401, "Send the workspace's token in the header Authorization: Bearer TOKEN.")
-        if "transfer-encoding" in request.headers:
-            return _refusal(411, "Send the request with a Content-Length.")
-        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-            return _refusal(413, "A request is limited to 1 GB; zip the files, or split the batch by person.")
-        try:
-            return await handle(request)
-        except NigraError as error:
-            return _refusal(422, str(error))
-        except Exception as error:
-            log.error("%s", internal_fault(error))
-            return _refusal(500, internal_fault(error))
-
+    app.middleware("http")(Guard(workspace.token()))
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=[*LOOPBACK, *allowed_hosts])
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
-        return _refusal(
-            422, f"The request cannot be used ({explain(error)}); upload each file as the form field files."
-        )
+        return refusal(422, f"The request cannot be used ({explain(error)}); upload each file as the form field files.")
 
     @app.get("/ping")
     async def ping() -> dict[str, str]:
@@ -101,6 +73,7 @@ def create_app(workspace: Workspace, allowed_hosts: Sequence[str] = ()) -> FastA
         body = ",".join(f'"{key}":{table.write_json()}' for key, table in parts.items())
         return Response(f"{{{body}}}", media_type="application/json")
 
+    app.include_router(page_routes(registry))
     return app
 
 

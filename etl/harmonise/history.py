@@ -13,20 +13,22 @@ WAREHOUSE = "(warehouse)"  # stands in the place of a file's name
 def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """`history` as frames like those that are read from files, but of the lowest precedence."""
     mapping = history.mapping
-    ids = history.participants.select("participant_id", "source_id")
+    ids = history.participants.select("participant_id", "source_id", "baseline_time")
 
     def on_clock(years: str) -> pl.Expr:
         return (pl.col("baseline_time") + pl.col(years) * mapping.ticks_per_year).round(8)
 
+    # Someone with no dates at all was given the baseline 0, which must not meet the real dates of new visits.
+    is_on_clock = (pl.col("baseline_time") != 0) | (mapping.time_unit != "date")
     people = history.participants.select(
         *("source_id", "cohort", "enrolled", "sex", "baseline_age", "education_years", "low_education"),
-        baseline="baseline_time",
+        baseline=pl.when(is_on_clock).then("baseline_time"),
         treatment_start=on_clock("treatment_start_years"),
         dbs=on_clock("dbs_years"),
     )
     visits = history.visits.join(ids, "participant_id")
     key = ["source_id", "label" if schedule_of(mapping) else "time"]
-    frames = [people, visits.select("source_id", "label", "time", "ledd", "ledd_known")]
+    frames = [people, visits.select("source_id", "label", "ledd", "ledd_known", time=pl.when(is_on_clock).then("time"))]
     observed = history.observed().join(visits.select("visit_id", *key), "visit_id")
     if observed.height:
         frames.append(observed.pivot("concept", index=[*key, "med_state"], values="value"))

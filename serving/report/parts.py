@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from threading import Lock
 from typing import Self
 
 import matplotlib
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#6b7280"
 COHORT_COLOURS = {"control": GREEN, "prodromal": ORANGE, "patient": BLUE}
+_DRAWING = Lock()  # matplotlib's style is global
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -32,13 +34,19 @@ class Plot:
 
     @classmethod
     def draw(
-        cls, caption: str, paint: Callable[[list[Axes]], None], panels: int = 1, columns: int = 2, height: float = 3.2
+        cls,
+        caption: str,
+        paint: Callable[[list[Axes]], None],
+        panels: int = 1,
+        columns: int = 2,
+        height: float = 3.2,
+        width: float = 9,
     ) -> Self:
         """A figure of `panels` axes, which `paint` fills."""
         columns = min(columns, panels)
         rows = -(-panels // columns)
-        with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-            figure = Figure(figsize=(9, height * rows), layout="constrained")
+        with _DRAWING, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+            figure = Figure(figsize=(width, height * rows), layout="constrained")
             paint([figure.add_subplot(rows, columns, number + 1) for number in range(panels)])
             image = io.BytesIO()
             figure.savefig(image, format="png", dpi=160, metadata={"Software": None})

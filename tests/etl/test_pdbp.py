@@ -1,8 +1,12 @@
 """The traps of PDBP's exports and of AMP-PD's tables."""
 
+import polars as pl
 import pytest
 
-from nigra.etl.ingest import ingest
+from nigra.etl.harmonise import harmonise
+from nigra.etl.ingest import ingest, read_sources
+from nigra.etl.load import load_cohort
+from nigra.etl.read.files import find_files
 from nigra.workspace import Workspace
 
 
@@ -158,3 +162,13 @@ def test_a_person_in_two_sources_is_one_person(tmp_path, order):
     assert sides.height == 2
     people, _ = ingested(files["ppmi"].replace("\n1,", "\n2,"))
     assert people == [("amp_pd:BF-7", "amp_pd", 1), ("ppmi:1", "amp_pd", 3), ("ppmi:2", "ppmi", 1)]
+
+
+def test_a_dated_visit_joins_a_history_that_has_no_dates(tmp_path):
+    smell, workspace = ["UPSIT.UPennSITTotal"], Workspace.create(tmp_path / "workspace")
+    (tmp_path / "a.csv").write_text(export("UPSIT", smell, "PD1,Baseline,30"))
+    history = load_cohort(ingest(workspace, [tmp_path / "a.csv"])[0], "pdbp", pl.Series(["pdbp:PD1"]))
+    new = export("UPSIT", smell, "PD1,12 months,2020-03-01,25", keys=("GUID", "VisitTypPDBP", "VisitDate"))
+    (tmp_path / "a.csv").write_text(new)
+    (extract,) = read_sources(find_files([tmp_path / "a.csv"]), None)
+    assert harmonise(extract, "jost2023", history).visits["years"].to_list() == pytest.approx([0, 1], abs=0.01)

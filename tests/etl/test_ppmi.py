@@ -36,6 +36,8 @@ def test_on_and_off_exams_of_one_visit_stay_apart(read):
         ({"PDSTATE": "ON", "PAG_NAME": "NUPDR3OF"}, "on"),
         ({"PAG_NAME": "NUPDR3OF"}, "off"),
         ({"PAG_NAME": "NUPDRS3A"}, "on"),
+        ({"PDSTATE": "ON", "PDMEDTM": "22:00:00", "EXAMTM": "09:00:00"}, "on"),
+        ({"ON_OFF_DOSE": 1, "PD_MED_USE": 2}, "off"),
         ({"PDTRTMNT": 1}, "unknown"),
         ({"PDTRTMNT": 0}, "untreated"),
         ({"PDTRTMNT": "0.0"}, "untreated"),
@@ -78,8 +80,9 @@ def test_a_wrong_total_is_recomputed(read):
     assert "total_differs" in ppmi.codes
 
 
-def test_screening_fills_baseline_by_whole_forms(read):
-    rows = [exam("SC", "12/2011", score=2, PDTRTMNT=0), exam(NP3GAIT=101, PDTRTMNT=0)]
+@pytest.mark.parametrize("screened", ["12/2011", "01/2012"])
+def test_screening_fills_baseline_by_whole_forms(read, screened):
+    rows = [exam("SC", screened, score=2, PDTRTMNT=0), exam(NP3GAIT=101, PDTRTMNT=0)]
     ppmi = read({"III.csv": rows, "SE.csv": [form("SC", "12/2011", MSEADLG=90)]})
     assert (ppmi.column("label"), ppmi.column("years")) == (["BL"], [0])
     assert ppmi.values("schwab_england") == {"BL": 90}
@@ -126,11 +129,14 @@ def test_people(read):
             "III.csv": [exam()],
             "Participant_Status.csv": [status, status | {"PATNO": 2, "COHORT": 1, "ENROLL_STATUS": "Excluded"}],
             "Demographics_23May2023.csv": [form(SEX=0, BIRTHDT="Jul-50")],
+            "PD_Diagnosis_History.csv": [form(PDDXDT="01/2015", DOMSIDE=1)],
+            "Screening___Demographics.csv": [{"PATNO": 2, "GENDER": 1}],
             "pulserate.csv": [form(PULSE=60)],
         }
     )
     facts = [[person[key] for key in ("cohort", "enrolled", "sex", "baseline_age")] for person in ppmi.people.values()]
-    assert facts == [["prodromal", True, "female", 61.5], ["patient", False, None, None]]
+    assert facts == [["prodromal", True, "female", 61.5], ["patient", False, "female", None]]
+    assert [ppmi.people["1"][key] for key in ("diagnosis_years", "affected_side", "died")] == [3, "left", True]
     assert ppmi.source.findings.filter(code="unknown_file")["file"].to_list() == ["pulserate.csv"]
 
 

@@ -53,3 +53,19 @@ def test_bad_settings_write_nothing(tmp_path, participants, seed, message):
     with pytest.raises(InputError, match=message):
         write(tmp_path / "cohort", participants, seed)
     assert not (tmp_path / "cohort").exists()
+
+
+def test_the_clinics_other_forms_are_written_on_request_and_never_left_stale(tmp_path):
+    def contents():
+        return {path: path.read_bytes() for name in ("omop", "fhir", "redcap") for path in tmp_path.glob(f"{name}/*")}
+
+    write(tmp_path, 10, seed=0, emr_forms=True)
+    first = contents()
+    assert sum(path.name == "SYNTHETIC.txt" for path in first) == 3
+    write(tmp_path, 10, seed=1)
+    assert all(
+        contents()[path] != first[path]
+        for path in first
+        if "patient" in path.name.lower() or "person" in path.name.lower()
+    )
+    assert contents() != first

@@ -24,15 +24,18 @@ def init(context: typer.Context, workspace: WorkspaceOption = None) -> None:
 
 
 def synth(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write ppmi/, emr/ and truth/.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write ppmi/, pdbp/, emr/ and truth/.")],
     participants: Annotated[int, typer.Option(help="The size of the study; the clinic is a seventh of it.")] = 900,
     seed: int = 0,
+    emr_forms: Annotated[
+        bool, typer.Option("--emr-forms", help="Also write the clinic as OMOP, FHIR and REDCap.")
+    ] = False,
 ) -> None:
     """Write a synthetic cohort as raw files in the real layouts."""
     from nigra.synth import write
 
-    write(folder, participants, seed)
-    say(f"Wrote a synthetic study of {participants:,} people, a clinic and their truth.")
+    write(folder, participants, seed, emr_forms=emr_forms)
+    say(f"Wrote a synthetic study of {participants:,} people, a smaller one, a clinic and their truth.")
     print(folder)
 
 
@@ -53,7 +56,7 @@ def ingest(
         say_account(source)
         say(
             f"  {source.participants.height:,} people, {source.visits.height:,} visits, "
-            f"{source.observations.height:,} observations."
+            f"{len(source.by_concept):,} concepts."
         )
     print(snapshot.path)
 

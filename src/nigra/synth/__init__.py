@@ -12,8 +12,11 @@ from numpy.random import Generator
 from nigra.errors import InputError
 from nigra.synth.clinic import Clinic, draw_clinic
 from nigra.synth.emr_files import write_emr
+from nigra.synth.fhir_files import write_fhir
+from nigra.synth.omop_files import write_omop
 from nigra.synth.pdbp_files import as_exported, write_pdbp
 from nigra.synth.ppmi_files import write_ppmi
+from nigra.synth.redcap_files import write_redcap
 from nigra.synth.study import Study, draw_study
 from nigra.synth.truth import Truth, truth_of
 
@@ -22,6 +25,7 @@ __all__ = ["Truth", "simulate", "write"]
 FEWEST = 10
 IDS_PER_SEED = 1_000_000
 PARTS = ("ppmi", "pdbp", "emr", "truth")
+EMR_FORMS = {"omop": write_omop, "fhir": write_fhir, "redcap": write_redcap}
 NOTICE = "SYNTHETIC.txt"
 NOTICE_OPENING = "These data are synthetic. Nigra generated them, and they describe no real person."
 
@@ -31,17 +35,23 @@ def simulate(participants: int = 900, seed: int = 0) -> Truth:
     return truth_of(*_draw(participants, seed))
 
 
-def write(folder: str | Path, participants: int = 900, seed: int = 0) -> Truth:
-    """Write that cohort to `folder`/ppmi, /pdbp, /emr and /truth, over an earlier one, and return its truth."""
+def write(folder: str | Path, participants: int = 900, seed: int = 0, *, emr_forms: bool = False) -> Truth:
+    """Write that cohort to `folder`/ppmi, /pdbp, /emr and /truth, over an earlier one, and return its truth.
+
+    With `emr_forms`, or over a cohort that had them, the same clinic is also in /omop, /fhir and /redcap.
+    """
     folder = Path(folder)
     _refuse_others_files(folder)
     study, clinic = _draw(participants, seed)
-    for part in PARTS:
+    forms = EMR_FORMS if emr_forms or any((folder / name).exists() for name in EMR_FORMS) else {}
+    for part in (*PARTS, *forms):
         (folder / part).mkdir(parents=True, exist_ok=True)
         notice = f"{NOTICE_OPENING}\nseed: {seed}\nparticipants: {participants}\n"
         (folder / part / NOTICE).write_bytes(notice.encode())
     write_ppmi(_stream(seed, "ppmi"), study, folder / "ppmi")
     write_emr(_stream(seed, "emr"), clinic, folder / "emr")
+    for name, write_form in forms.items():
+        write_form(_stream(seed, name), clinic, folder / name)
     truth = truth_of(study, clinic)
     truth.write(folder / "truth")
     other = draw_study(_stream(seed, "pdbp"), max(FEWEST, participants // 3), _first_id(seed))
@@ -74,7 +84,7 @@ def _draw(participants: int, seed: int) -> tuple[Study, Clinic]:
 def _refuse_others_files(folder: Path) -> None:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    parts = [folder / part for part in PARTS if (folder / part).exists()]
+    parts = [folder / part for part in (*PARTS, *EMR_FORMS) if (folder / part).exists()]
     if not parts or not all(_is_ours(part / NOTICE) for part in parts):
         raise InputError(f"{folder} holds files that are not a synthetic cohort: choose a new or empty folder.")
 
