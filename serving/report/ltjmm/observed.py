@@ -38,7 +38,10 @@ def exhibits(scored: Scored) -> Iterator[Plot | Table]:
     ]
 
     baseline = pl.DataFrame(description.baseline_table(visits, ["baseline_age", "female", *outcomes], "cohort"))
-    p_value = pl.when(pl.col("variable").is_first_distinct()).then("p_value")
+    rounded = (
+        pl.when(pl.col("p_value") < 0.001).then(pl.lit("< 0.001")).otherwise(pl.col("p_value").round(3).cast(pl.String))
+    )
+    p_value = pl.when(pl.col("variable").is_first_distinct()).then(rounded)
     baseline = baseline.with_columns(p_value.alias("ANOVA p")).drop("p_value")
     yield Table("The measures at baseline, by diagnostic group", baseline, folded=True)
     percentiles = pl.DataFrame(description.percentile_table(visits, outcomes, "cohort"))
