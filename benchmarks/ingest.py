@@ -39,6 +39,4 @@ for size in sys.argv[1:] or ["4000", "40000"]:
         megabytes = sum(path.stat().st_size for path in download.rglob("*.csv")) / 1e6
         ours = measure(NIGRA, "ingest", download, "--workspace", folder / "workspace")
         theirs = measure(sys.executable, "-c", PANDAS, download, folder)
-        print(
-            f"{size},{megabytes:.0f},{ours[0]:.1f},{ours[1]:.2f},{theirs[0]:.1f},{theirs[1]:.2f},{ours[0] / theirs[0]:.2f}"
-        )
+        print(size, round(megabytes), *(f"{figure:.2f}" for figure in (*ours, *theirs, ours[0] / theirs[0])), sep=",")

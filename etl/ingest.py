@@ -73,12 +73,15 @@ def _recognised(files: Sequence[RawFile], known: Sequence[Mapping]) -> list[Extr
 
 
 def _by_one_of(files: Sequence[RawFile], mappings: Sequence[Mapping]) -> list[Extract]:
+    """`files` as read by the mapping of whose columns they lack fewest, if any fits."""
     fitting = []
     for mapping in mappings:
         try:
             fitting.append(layouts.read(files, mapping))
         except NothingRecognisedError:
             continue
+    gaps = [extract.findings.frame().filter(code="absent_column").height for extract in fitting]
+    fitting = [extract for extract, num_gaps in zip(fitting, gaps, strict=True) if num_gaps == min(gaps)]
     if len(fitting) > 1:
         names = " and ".join(extract.mapping.source for extract in fitting)
         raise InputError(f"These files could be from {names}; say which with --mapping.")

@@ -43,6 +43,8 @@ def find_files(paths: Iterable[Path]) -> list[RawFile]:
     paths = list(dict.fromkeys(paths))
     files: list[RawFile] = []
     for path in paths:
+        if not path.exists() and "@" in str(path):  # a URL's password must not be repeated
+            raise InputError("One of the paths does not exist; only nigra ingest reads a database's URL.")
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path.")
         # Names must tell files apart, and stay the same when a download is moved.

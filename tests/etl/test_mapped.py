@@ -3,6 +3,8 @@
 import pytest
 
 from nigra.errors import InputError
+from nigra.etl.ingest import read_sources
+from nigra.etl.read.files import find_files
 from nigra.schemas.mapping_file import parse_mapping
 
 CLINIC = """
@@ -57,6 +59,18 @@ def test_a_first_prescription_starts_treatment_only_after_an_untreated_exam(read
 def test_a_clinic_that_records_no_state(read, setting, state, ledd):
     clinic = read({"v.csv": "id,date,motor\n1,2020-01-10,20\n"}, setting + CLINIC.replace('med_state = "state"', ""))
     assert (clinic.values("updrs_3"), clinic.column("ledd")) == ({("2020-01-10", state): 20}, [ledd])
+
+
+def test_of_the_stored_mappings_the_one_that_fits_best_is_taken(tmp_path):
+    def mapping(name, *concepts):
+        measures = "".join(f'measures.{concept} = "{concept}"\n' for concept in concepts)
+        return parse_mapping(f'source = "{name}"\n[[tables]]\nparticipant = "id"\n{measures}'.encode(), "")
+
+    (tmp_path / "a.csv").write_text("id,gds,moca\n1,3,28\n")
+    files, known = find_files([tmp_path]), [mapping("a", "gds", "upsit"), mapping("b", "gds", "moca")]
+    assert [extract.mapping.source for extract in read_sources(files, None, known=known)] == ["b"]
+    with pytest.raises(InputError, match="could be from b and c"):
+        read_sources(files, None, known=[*known, mapping("c", "moca")])
 
 
 def test_long_and_wide_tables_agree(read):
