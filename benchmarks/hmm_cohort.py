@@ -1,9 +1,8 @@
-"""Both steps together on the synthetic study: missing instruments, treatment, and agreement between seeds.
+"""Both steps together on the synthetic study: missing instruments, treatment, and how stable the states are.
 
 Each model is fitted to one cohort and judged on the patients of another.
 """
 
-from itertools import combinations
 from time import process_time
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy.stats import spearmanr
 from nigra.models import ProgressiveHMM
 
 IN_PDBP = ("mds_updrs", "schwab_england", "moca", "epworth")
-COHORTS, FITS = range(3, 7), 3
+COHORTS = range(3, 7)
 
 
 def belief(model: ProgressiveHMM, visits: pl.DataFrame) -> np.ndarray:
@@ -48,13 +47,22 @@ def main() -> None:
     off = on.select(keys).join(off, keys, how="left", maintain_order="left")
     for cohort in COHORTS:
         visits, began = study(cohort), process_time()
-        models = [composed(seed).fit(visits) for seed in range(FITS)]
-        print(f"Cohort {cohort}: {len(visits)} visits, {(process_time() - began) / FITS:.1f} CPU s a fit.")
-        judge(models[0], on, off)
-        paths = [model.predict(visits.filter(cohort="patient"), hindsight=True)["state"] for model in models]
-        print("  Pairs of seeds agree on", ", ".join(f"{agreement(*pair):.0%}" for pair in combinations(paths, 2)))
-        means = np.array([belief(model, on)[0] for model in models])
-        print(f"  Their mean states' least rank correlation: {spearmanr(means.T, nan_policy='omit')[0].min():.3f}.")
+        model = composed().fit(visits)
+        print(f"Cohort {cohort}: {len(visits)} visits, {process_time() - began:.1f} CPU s.")
+        judge(model, on, off)
+        person, patients = pl.col("participant_id").rank("dense"), visits.filter(cohort="patient")
+        others = {
+            "another seed": composed(1).fit(visits),
+            "2% fewer people": composed().fit(visits.filter(person % 50 > 0)),
+            "20% fewer people": composed().fit(visits.filter(person % 5 > 0)),
+            "12 random starts": composed().set_params(num_starts=12).fit(visits),
+        }
+        for name, other in others.items():
+            same = agreement(*(each.predict(patients, hindsight=True)["state"] for each in (model, other)))
+            alike = spearmanr(belief(model, on)[0], belief(other, on)[0], nan_policy="omit")[0]
+            print(f"  With {name}: {same:.0%} of visits in the same state; mean states correlate at {alike:.2f}.")
+        gain = others["12 random starts"].metrics()["bound_per_visit"] - model.metrics()["bound_per_visit"]
+        print(f"  Those starts change the bound by {gain:+.3f} a visit.")
 
 
 if __name__ == "__main__":

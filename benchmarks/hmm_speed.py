@@ -34,7 +34,7 @@ def iteration(reference: Path) -> None:
         visits = workload(reference, people)
         model = ProgressiveHMM(FEATURES, num_states=1).fit(visits)
         data, shape = model._reader.read(model._panel(visits)).data, Shape()
-        start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8, False)
+        start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8)
         points, lengths = data.evidence.points, np.diff(data.starts)
         peer = GaussianHMM(8, "full", n_iter=1, random_state=0).fit(points, lengths)
         peer.set_params(init_params="", n_iter=ITERATIONS, tol=-np.inf)
@@ -48,14 +48,11 @@ def iteration(reference: Path) -> None:
 
 def fits(reference: Path) -> None:
     visits, cohort = workload(reference), study(3, people=520)
-    composed().set_params(num_states=2, num_starts=1).fit(cohort)
-    print(
-        f"Step 2 with its intervals, {len(visits)} visits: {seconds(lambda: ProgressiveHMM(FEATURES).fit(visits)):.1f} s."
-    )
-    model = composed()
-    print(
-        f"Step 1, {len(cohort)} visits by {len(model.features)}: {seconds(lambda: model.contrast.fit(cohort)):.1f} s."
-    )
+    composed().set_params(num_states=2).fit(cohort)
+    alone, model = ProgressiveHMM(FEATURES), composed()
+    print(f"Step 2 with its intervals, {len(visits)} visits: {seconds(lambda: alone.fit(visits)):.1f} s.")
+    taken = seconds(lambda: model.contrast.fit(cohort))
+    print(f"Step 1, {len(cohort)} visits by {len(model.features)} measures: {taken:.1f} s.")
     print(f"Both steps: {seconds(lambda: model.fit(cohort)):.1f} s.")
     patients = cohort.filter(cohort="patient")
     copies = range(-(-1_000_000 // len(patients)))
@@ -70,7 +67,7 @@ def scale(reference: Path) -> None:
 
 
 def fit_alone(visits: pl.DataFrame) -> str:
-    ProgressiveHMM(FEATURES, num_states=2, num_starts=1).fit(visits.head(500))
+    ProgressiveHMM(FEATURES, num_states=2).fit(visits.head(500))
     model = ProgressiveHMM(FEATURES)
     taken, peak = seconds(lambda: model.fit(visits)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"{model.metrics()['people']:.0f} people: {taken:.1f} s, and the process peaks at {peak:.0f} MB."

@@ -5,7 +5,7 @@ import numpy as np
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Room, across_lanes, from_lanes
 from nigra.models.hmm.linalg import kernel
-from nigra.models.ltjmm.lanes import add_to, load, spread, store, total
+from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store, total
 
 # No state is ever re-entered, so one whose probability underflowed to zero could not be revived by later visits.
 FLOOR = 1e-250
@@ -71,9 +71,9 @@ def forward_backward(
     _less_peaks(cases, densities, weights, peaks)
     np.exp(weights, out=weights)
     chain = across_lanes(initial), across_lanes(moves), across_lanes(moves.mT)
-    longest = (starts[1:] - starts[:-1]).max()
+    longest = int((starts[1:] - starts[:-1]).max())
     flows, scratch = np.zeros_like(chain[1]), room("beliefs", 3, longest, len(chain[0]))
-    _pass_both_ways(starts, cases, gap, *chain, *scratch, weights, totals, flows)
+    _pass_both_ways(starts, cases, gap, *chain, scratch, weights, totals, flows)
     return weights, np.add.reduceat(peaks + np.log(totals), starts[:-1]), from_lanes(flows, len(initial))
 
 
@@ -97,20 +97,16 @@ def _pass_both_ways(
     initial: Floats,
     moves: Floats,
     reverse: Floats,
-    likelihoods: Floats,
-    predicted: Floats,
-    believed: Floats,
+    scratch: Floats,
     weights: Floats,
     totals: Floats,
     flows: Floats,
 ) -> None:
     """Turn `weights` from likelihoods into posteriors. The states lie across the lanes."""
     states, chunks = weights.shape[1], len(initial)
-    likelihood, ratio, belief = (
-        likelihoods.reshape(len(believed), -1),
-        predicted.reshape(len(believed), -1),
-        believed.reshape(len(believed), -1),
-    )
+    likelihoods, predicted, believed = scratch[0], scratch[1], scratch[2]
+    flat = scratch.reshape(3, len(believed), chunks * LANES)
+    likelihood, ratio, belief = flat[0], flat[1], flat[2]
     for person in range(len(starts) - 1):
         first, count = starts[person], starts[person + 1] - starts[person]
         for place in range(count):

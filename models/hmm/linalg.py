@@ -114,8 +114,9 @@ def four_products(matrix: Floats, row: int, first: int, vector: Floats, count: i
 @kernel
 def add_product(matrix: Floats, vector: Floats, result: Floats) -> None:
     """Add the first columns of `matrix` times each lane's `vector` to `result`."""
+    first = int(np.int64(0))  # a literal 0 would be compiled apart
     for row in range(0, len(matrix), 4):
-        for step, product in enumerate(four_products(matrix, row, np.int64(0), vector, len(vector))):
+        for step, product in enumerate(four_products(matrix, row, first, vector, len(vector))):
             if row + step < len(matrix):
                 add_to(result, (row + step,), product)
 

@@ -51,9 +51,9 @@ class ProgressiveHMM(Model):
         personal_drug_effects: Whether people have an `m_i`.
         personal_offsets: Whether people have an `r_i`. By default they do with a contrast, and not without.
         anchored: With a contrast, let only the states explain movement along the axis of progression.
-        num_starts: How many starts precede the splits and merges.
+        num_starts: How many random starts compete with the states grown by splitting. With none, every seed agrees.
         max_iterations: When the final fit gives up.
-        seed: For the starts, the folds and the bootstrap.
+        seed: For the random starts, the folds and the bootstrap.
     """
 
     features_: list[str]  # those that are used
@@ -79,7 +79,7 @@ class ProgressiveHMM(Model):
         personal_drug_effects: bool = True,
         personal_offsets: bool | None = None,
         anchored: bool = True,
-        num_starts: int = 12,
+        num_starts: int = 0,
         max_iterations: int = 1000,
         seed: int = 0,
     ) -> None:
@@ -223,7 +223,7 @@ class ProgressiveHMM(Model):
         candidates = np.unique(self.num_states).tolist()
         for count in candidates or [None]:
             check_count("num_states", count, 1)
-        for name, least in (("num_starts", 1), ("max_iterations", 1), ("seed", 0)):
+        for name, least in (("num_starts", 0), ("max_iterations", 1), ("seed", 0)):
             check_count(name, getattr(self, name), least)
         if not 0 < self.step_years < np.inf:
             raise InputError("step_years must be a positive number of years.")

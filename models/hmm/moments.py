@@ -10,7 +10,7 @@ from nigra.models.hmm.sequences import Sequences
 from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store, total
 
 NEGLIGIBLE = 1e-10
-BUFFER = 48  # cases at a time, which stay in the nearest cache
+BUFFER = 256  # cases at a time, which stay in the cache for all the states
 
 
 def second_moments(data: Sequences, weights: Floats, effects: Effects, powers: Ints, room: Room) -> Floats:
@@ -32,24 +32,24 @@ def _add_squares(
 ) -> None:
     """Add the squares at the effects' means. Most cases are all but ruled out of most states, and are skipped there."""
     rows, person, order, starts = cases
-    flat, chosen = rows.reshape(len(rows), -1), np.empty(len(order) + 1, dtype=np.int64)
+    flat, chosen = rows.reshape(len(rows), -1), np.empty(BUFFER + 1, dtype=np.int64)
     for pattern in range(len(sums)):
-        for state in range(weights.shape[1]):
-            count = 0
-            for place in range(starts[pattern], starts[pattern + 1]):
-                chosen[count] = order[place]
-                count += weights[order[place], state] > NEGLIGIBLE
-            for first in range(0, count, BUFFER):
-                filled = min(BUFFER, count - first)
-                for place in range(filled):
-                    case = chosen[first + place]
+        for first in range(starts[pattern], starts[pattern + 1], BUFFER):
+            for state in range(weights.shape[1]):
+                count = 0
+                for place in range(first, min(first + BUFFER, starts[pattern + 1])):
+                    chosen[count] = order[place]
+                    count += weights[order[place], state] > NEGLIGIBLE
+                for place in range(count):
+                    case = chosen[place]
                     root = np.sqrt(weights[case, state])
                     for chunk in range(rows.shape[1]):
                         value = load(rows, (case, chunk))
                         for effect in range(len(columns)):
                             value -= flat[case, columns[effect]] * load(means, (person[case], effect, chunk))
                         store(buffer, (place, chunk), value * root)
-                _add_gram(buffer[:filled], sums[pattern, state])
+                if count:
+                    _add_gram(buffer[:count], sums[pattern, state])
 
 
 @kernel

@@ -33,7 +33,8 @@ def infer_effects(
     precisions, normalisers = data.evidence.precisions(parameters.covariances)
     emission = parameters.means, parameters.drug_effects, precisions
     result = Effects(
-        *np.empty((2, data.num_people, effects, size)),
+        np.empty((data.num_people, effects, size)),
+        np.empty((data.num_people, effects, size)),
         np.empty(data.num_people),
         room("spreads", len(batches.groups) - 1, pairs, size * (size + 1) // 2),
     )

@@ -1,10 +1,11 @@
-"""The search for the best optimum: several starts, then splits and merges for as long as they help.
+"""The search for the best optimum: states are grown by splitting, then split and merged for as long as that helps.
 
+None of that draws a random number, so the same data always give the same states. Random starts may compete.
 EM cannot reorder states that may only be left forward. So each candidate first runs with free transitions, is then
 numbered along its flows, and only then is constrained.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
 from itertools import combinations, permutations
@@ -27,6 +28,7 @@ TOLERANCE = 3e-6  # gain per visit at which the final fit has converged
 FINE = 2e-5  # at which a finalist has
 ROUGH = 2e-4  # and at which a candidate has
 WORTHWHILE = 3e-4  # gain per visit for which a move is taken, or polishing goes on
+LEADERS = 2  # fits that are grown side by side
 FINALISTS = 3
 SPLITS = 5
 ROUNDS = 8
@@ -41,10 +43,10 @@ def one_state(data: Sequences, dose_powers: Ints, shape: Shape) -> Fit:
     return climb(blank, data, data.by_case(np.ones((len(data.steps), 1))), shape, 8, ROUGH)
 
 
-def sketch(data: Sequences, rng: np.random.Generator) -> Sequences:
+def sketch(data: Sequences) -> Sequences:
     """A likeness of `data` with few enough people and patterns to be fitted hundreds of times."""
     if data.num_people > SEARCH_PEOPLE:
-        data = data.take(np.sort(rng.choice(data.num_people, SEARCH_PEOPLE, replace=False)))
+        data = data.take(np.arange(SEARCH_PEOPLE) * data.num_people // SEARCH_PEOPLE)
     if len(data.evidence.views) <= SEARCH_PATTERNS:
         return data
     covariance = one_state(data, np.arange(0), Shape()).parameters.covariances[0]
@@ -73,11 +75,19 @@ class Search:
     shape: Shape
     rng: np.random.Generator
 
-    def run(self, states: int, dose_powers: Ints, starts: int) -> Fit:
+    def run(self, counts: Sequence[int], dose_powers: Ints, starts: int) -> Iterator[Fit]:
+        """The best fit with each of the rising `counts` of states."""
         single = one_state(self.data, dose_powers, self.shape)
-        if states == 1:
-            return single
-        best = self.best_of(self.start(single, states, by_time=start % 4 == 1) for start in range(starts))
+        leaders = [single]
+        for states in range(1, counts[-1] + 1):
+            if states > 1:
+                grown = (self.ordered(fit) for fit in self.larger(leaders, 2 * LEADERS))
+                leaders = nlargest(LEADERS, grown, key=Fit.merit)
+            if states in counts:
+                drawn = (self.start(single, states) for _ in range(starts))
+                yield self.refine(self.best_of([*leaders, *drawn])) if states > 1 else single
+
+    def refine(self, best: Fit) -> Fit:
         for _ in range(ROUNDS):
             rival = self.best_of(self.moves(best))
             if rival.merit() <= best.merit(WORTHWHILE * len(self.data.steps)):
@@ -89,50 +99,45 @@ class Search:
         """Optima are often closer than what a candidate has yet to gain, so the leaders are polished before judging."""
         return max(map(self.polish, nlargest(FINALISTS, candidates, key=Fit.merit)), key=Fit.merit)
 
-    def start(self, single: Fit, states: int, by_time: bool) -> Fit:
-        """A fit from k-means clusters of the visits, or from equal bands along the direction of progression."""
-        points = self.residuals(single)[:, 0] if not by_time else self.data.evidence.points
-        if by_time:
-            points = self.shrunk(single, points)
-            rank = (points @ self.direction(points)).argsort().argsort()
-            edges = np.cumsum(self.rng.dirichlet(np.full(states, 10.0)))[:-1]
-            labels = np.searchsorted(edges, rank / len(rank))
-        else:
-            centres, _ = kmeans_plusplus(points, states, random_state=self.rng.integers(2**31))
-            for _ in range(10):
-                labels = vq(points, centres)[0]
-                member = np.eye(states)[labels]
-                centres = member.T @ points / np.maximum(member.sum(axis=0), 1)[:, None]
+    def start(self, single: Fit, states: int) -> Fit:
+        """A fit from random k-means clusters of the visits."""
+        points = self.residuals(single)[:, 0]
+        centres, _ = kmeans_plusplus(points, states, random_state=self.rng.integers(2**31))
+        for _ in range(10):
+            member = np.eye(states)[vq(points, centres)[0]]
+            centres = member.T @ points / np.maximum(member.sum(axis=0), 1)[:, None]
         parameters = single.parameters.select(np.zeros(states, dtype=np.int64))
-        return self.ordered(self.free(parameters, self.data.by_case(np.eye(states)[labels]), 12))
+        return self.ordered(self.free(parameters, self.data.by_case(member), 12))
+
+    def larger(self, fits: list[Fit], count: int) -> list[Fit]:
+        """The `count` most promising fits with one more state, and free transitions."""
+        splits = nlargest(count, (split for fit in fits for split in self.splits(fit)), key=lambda fit: fit.objective)
+        return [self.loosen(split, 8) for split in splits]
 
     def moves(self, fit: Fit) -> Iterator[Fit]:
-        """Fits with one state split and two others merged, the most promising first."""
-        residuals = self.residuals(fit) @ np.linalg.cholesky(fit.parameters.pooling.precision)
-        splits = (
-            split for state in range(len(fit.occupancy)) for split in self.splits(fit, state, residuals[:, state])
-        )
-        for split in nlargest(SPLITS, splits, key=lambda split: split.objective):
-            larger = climb(split.parameters, self.data, split.posterior.weights, self.free_shape, 8, ROUGH)
+        """Fits with one state split and two others merged."""
+        for larger in self.larger([fit], SPLITS):
             merges = [self.merge(larger, *pair) for pair in self.alike(larger)[:4]]
             for merged in sorted(merges, key=lambda merged: -merged.objective)[:2]:
                 yield self.ordered(self.loosen(merged, 6))
 
-    def splits(self, fit: Fit, state: int, residuals: Floats) -> Iterator[Fit]:
-        """Divide a state along the direction in which its people differ most, and into its calm and erratic visits."""
-        weight, linked = self.data.by_visit(fit.posterior.weights)[:, state], np.diff(self.data.person) == 0
-        squares, residuals = np.log1p((residuals**2).sum(axis=1)), weight[:, None] * residuals
-        # Products of successive visits keep what lasts and lose the noise.
-        lasting = residuals[1:][linked].T @ residuals[:-1][linked]
-        along = residuals @ np.linalg.eigh(lasting + lasting.T)[1][:, -1]
-        states = np.append(np.arange(len(fit.occupancy)), state)
-        for score in along, weight * (squares - weight @ squares / (weight.sum() + 1e-9)):
-            neighbours = np.r_[0, score[:-1] * linked] + np.r_[score[1:] * linked, 0]
-            side = (score + neighbours / 2 > 0)[self.data.visit]
-            weights = fit.posterior.weights.take(states, axis=1)
-            weights[:, state] *= side
-            weights[:, -1] *= ~side
-            yield self.free(fit.parameters.select(states), weights, 5)
+    def splits(self, fit: Fit) -> Iterator[Fit]:
+        """Divide each state along the direction in which its people differ most, and into calm and erratic visits."""
+        whitened = self.residuals(fit) @ np.linalg.cholesky(fit.parameters.pooling.precision)
+        linked = np.diff(self.data.person) == 0
+        for state, weight in enumerate(self.data.by_visit(fit.posterior.weights).T):
+            squares, residuals = np.log1p((whitened[:, state] ** 2).sum(axis=1)), weight[:, None] * whitened[:, state]
+            # Products of successive visits keep what lasts and lose the noise.
+            lasting = residuals[1:][linked].T @ residuals[:-1][linked]
+            along = residuals @ np.linalg.eigh(lasting + lasting.T)[1][:, -1]
+            states = np.append(np.arange(len(fit.occupancy)), state)
+            for score in along, weight * (squares - weight @ squares / (weight.sum() + 1e-9)):
+                neighbours = np.r_[0, score[:-1] * linked] + np.r_[score[1:] * linked, 0]
+                side = (score + neighbours / 2 > 0)[self.data.visit]
+                weights = fit.posterior.weights.take(states, axis=1)
+                weights[:, state] *= side
+                weights[:, -1] *= ~side
+                yield self.free(fit.parameters.select(states), weights, 5)
 
     def merge(self, fit: Fit, kept: int, dropped: int) -> Fit:
         weights = fit.posterior.weights.copy()

@@ -33,8 +33,8 @@ def cross_validate(
     scores = np.empty((len(candidates), data.num_people))
     for held_out in fold == np.arange(FOLDS)[:, None]:
         search, test = Search(data.take(np.flatnonzero(~held_out)), shape, rng), data.take(np.flatnonzero(held_out))
-        for score, states in zip(scores, candidates, strict=True):
-            filtered = run_filter(search.run(states, dose_powers, starts).parameters, test)
+        for score, fit in zip(scores, search.run(candidates, dose_powers, starts), strict=True):
+            filtered = run_filter(fit.parameters, test)
             score[held_out] = np.bincount(test.person, filtered.log_likelihood)
     totals = scores.sum(axis=1)
     error = (scores - scores[totals.argmax()]).std(axis=1) * np.sqrt(data.num_people)

@@ -15,8 +15,8 @@ _CURVE = {"start": pl.Int64, "years": pl.Float64} | dict.fromkeys(["share", "low
 def arrivals(visits: pl.DataFrame, terminal: int) -> pl.DataFrame:
     """For each person the `start` state, whether they `arrived`, and the `years` until then or until censoring."""
     years, there = pl.col("years"), pl.col("state") == terminal
-    people = visits.drop_nulls("state").sort("years", "state").group_by("participant_id")
-    people = people.agg(
+    paths = visits.drop_nulls("state").sort("years", "state").group_by("participant_id")
+    people = paths.agg(
         start=pl.first("state"),
         arrived=there.any(),
         years=years.filter(there).min().fill_null(years.max()) - years.min(),

@@ -39,9 +39,9 @@ def train(
     data: Sequences, candidates: Sequence[int], dose_powers: Ints, shape: Shape, starts: int, iterations: int, seed: int
 ) -> Training:
     rng = np.random.default_rng(seed)
-    small = sketch(data, rng)
+    small = sketch(data)
     folds = cross_validate(small, candidates, dose_powers, shape, starts, rng) if len(candidates) > 1 else None
-    found = Search(small, shape, rng).run(folds.choice if folds else candidates[0], dose_powers, starts)
+    (found,) = Search(small, shape, rng).run([folds.choice] if folds else candidates, dose_powers, starts)
     fit = finish(found.parameters, data, shape, iterations)
     return Training(fit, folds, resample(fit, small, shape, rng), small.num_people / data.num_people)
 

@@ -33,7 +33,7 @@ def bare(tmp_path_factory):
 
 
 def fitted(snapshot, **settings):
-    return training.fit(snapshot, "hmm", {"num_starts": 2} | settings).bundle
+    return training.fit(snapshot, "hmm", settings).bundle
 
 
 def chapter(*scored):

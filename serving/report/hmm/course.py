@@ -20,28 +20,28 @@ _SINCE = "Years since the first visit"
 def moves(staged: Staged) -> Iterator[Plot]:
     chances = analysis.transitions(staged.model, staged.model.step_years)
     least = min(_RAREST, _RAREST * staged.model.step_years / 0.25)
+    drawn = chances.filter((pl.col("probability") >= least) | (pl.col("state") == pl.col("next_state")))
 
     def paint(axes: list[Axes]) -> None:
         (panel,) = axes
         largest = chances.filter(pl.col("state") < pl.col("next_state"))["probability"].to_numpy().max()
-        for start, end, chance in chances.filter(pl.col("probability") >= least).iter_rows():
+        for start, end, chance in drawn.iter_rows():
             if start == end:
                 panel.annotate(start, (start, 0), ha="center", va="center", weight="bold", size=11)
                 panel.plot(start, 0, "o", ms=28, mfc="white", mec=staged.colours[start], mew=4)
                 continue
             # Skips arch over and under in turn, so that they rarely cross.
             bend = 0 if end == start + 1 else 0.3 * (-1) ** start
-            style = {"connectionstyle": f"arc3,rad={bend}", "arrowstyle": "-|>", "mutation_scale": 11, "color": GREY}
-            width = 0.6 + 2.4 * chance / largest
-            panel.add_patch(FancyArrowPatch((start, 0), (end, 0), shrinkA=17, shrinkB=17, lw=width, **style))
+            arrow = FancyArrowPatch((start, 0), (end, 0), arrowstyle="-|>", mutation_scale=11, shrinkA=17, shrinkB=17)
+            arrow.set(connectionstyle=f"arc3,rad={bend}", color=GREY, linewidth=0.6 + 2.4 * chance / largest)
+            panel.add_patch(arrow)
             place = (start + end) / 2, -bend * (end - start) / 2 if bend else 0.13
-            label = {"ha": "center", "va": "center", "bbox": {"fc": "white", "ec": "none", "pad": 0.5}}
-            panel.annotate(f"{100 * chance:.2g}%", place, **label)
-        reach = 0.3 + 0.15 * (chances.filter(pl.col("probability") >= least).select(skip).max().item())
+            backing = {"fc": "white", "ec": "none", "pad": 0.5}
+            panel.annotate(f"{100 * chance:.2g}%", place, ha="center", va="center", bbox=backing)
+        reach = 0.3 + 0.15 * drawn.select(pl.col("next_state") - pl.col("state")).max().item()
         panel.set(xlim=(0.5, len(staged.states) + 0.5), ylim=(-reach, reach), aspect="equal")
         panel.set_axis_off()
 
-    skip = pl.col("next_state") - pl.col("state")
     caption = (
         f"The chance of each move in one step of {12 * staged.model.step_years:.2g} months. Moves under "
         f"{100 * least:.2g}% are left out, and everyone else stays."
@@ -98,8 +98,8 @@ def terminal(staged: Staged) -> Iterator[Plot | Table]:
             curve, colour = curves.filter(start=state), staged.colours[state]
             years, share = np.r_[0, curve["years"]], 100 * np.r_[1, curve["share"]]
             panel.step(years, share, where="post", color=colour, lw=1.8, label=f"{state} ({people} people)")
-            limits = (100 * curve[name].to_numpy() for name in ("lower", "upper"))
-            panel.fill_between(curve["years"], *limits, step="post", color=colour, alpha=0.08, lw=0)
+            lower, upper = (100 * curve[name].to_numpy() for name in ("lower", "upper"))
+            panel.fill_between(curve["years"], lower, upper, step="post", color=colour, alpha=0.08, lw=0)
         panel.set(xlabel=_SINCE, ylabel=f"Not yet in state {last}, %", ylim=(0, 102), xlim=(0, None))
         panel.legend(title="Starting state", loc="center left", bbox_to_anchor=(1, 0.5))
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import matplotlib
 import numpy as np
 import polars as pl
+from matplotlib.colors import to_hex
 
 from nigra.models import ProgressiveHMM
-from nigra.models.frames import Floats
 from nigra.models.hmm.domains import DOMAINS, domain_scores
 from nigra.serving.report.scored import Scored
 
@@ -42,9 +42,9 @@ class Staged:
         return range(1, self.model.num_states_ + 1)
 
     @cached_property
-    def colours(self) -> dict[int, Floats]:
+    def colours(self) -> dict[int, str]:
         shades = 0.88 * matplotlib.colormaps["turbo"](np.linspace(0.06, 0.96, len(self.states)))[:, :3]
-        return dict(zip(self.states, shades, strict=True))
+        return dict(zip(self.states, map(to_hex, shades), strict=True))
 
     def stage(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Those of `visits` that have a state, with it, its probabilities and their domains."""

@@ -48,9 +48,15 @@ def test_reproduces_the_published_fit_to_lung_function(reference, probabilities,
 
 
 def test_a_step_longer_than_the_usual_gap_is_pointed_out(model, draw, truth):
-    coarse = ProgressiveHMM(truth.features, num_states=3, step_years=1, num_starts=1).fit(draw(30, 5))
+    coarse = ProgressiveHMM(truth.features, num_states=3, step_years=1).fit(draw(30, 5))
     assert "lower step_years" in coarse.convergence_
     assert "step_years" not in model.convergence_
+
+
+def test_the_seed_does_not_choose_the_states_even_where_the_data_have_none(draw, truth):
+    visits = draw(40, 6, offset_sd=2)
+    first, second = (ProgressiveHMM(truth.features, num_states=6, seed=seed).fit(visits) for seed in (1, 2))
+    assert first.predict(visits).equals(second.predict(visits))
 
 
 def test_cross_validation_finds_the_number_of_states(draw, truth):
