@@ -46,8 +46,3 @@ class Harmonised(Cohort):
     synthetic: bool
     scheme: str
     mismatched: list[str]  # people whose sex or age contradicts the history that was joined to them
-
-    @property
-    def observations(self) -> pl.DataFrame:
-        """All observations as the warehouse shows them, for a cohort that is small enough."""
-        return self.observed().join(self.visits.select("visit_id", "participant_id"), "visit_id", maintain_order="left")

@@ -201,10 +201,7 @@ def _workbook_headers(name: str, content: bytes) -> Iterator[tuple[str, list[Hea
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_expansion(archive, name)
         workbook = fastexcel.read_excel(content)
-        grids = {
-            title: workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for title in workbook.sheet_names
-        }
+        grids = {title: _grid(workbook, title) for title in workbook.sheet_names}
     except (zipfile.BadZipFile, fastexcel.FastExcelError):
         raise InputError(f"{name} is not a whole, unencrypted workbook; save or download it again.") from None
     for title, grid in grids.items():
@@ -217,6 +214,19 @@ def _workbook_headers(name: str, content: bytes) -> Iterator[tuple[str, list[Hea
                 for n, row in rows
             ],
         )
+
+
+def _grid(workbook: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
+    """A sheet's cells as text. fastexcel rounds a number's text to nine decimals, which would make 2e-10 zero."""
+    texts = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    numbers = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    return texts.with_columns(
+        pl.when(text.cast(pl.Float64, strict=False) != number)
+        .then(number.cast(pl.String))
+        .otherwise(text)
+        .alias(text.name)
+        for text, number in zip(texts, numbers, strict=True)
+    )
 
 
 def _read_grid(name: str, grid: pl.DataFrame, header_line: int) -> Sheet:

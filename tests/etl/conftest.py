@@ -20,7 +20,7 @@ class Read:
 
     def values(self, concept):
         """{(label, state): value}, or {label: value} for a concept with no state."""
-        rows = self.source.observations.cast({pl.Categorical: pl.String}).filter(concept=concept)
+        rows = self.source.observed([concept])
         rows = rows.join(self.source.visits, "visit_id").select("label", "med_state", "value").rows()
         return {(label, state) if state else label: value for label, state, value in rows}
 
@@ -29,8 +29,8 @@ class Read:
 
     def content(self):
         """Everything but where it came from, in a fixed order."""
-        tables = (self.source.participants, self.source.visits, self.source.observations)
-        plain = (table.drop("file", "line", strict=False).cast({pl.Categorical: pl.String}) for table in tables)
+        tables = (self.source.participants, self.source.visits, self.source.observed())
+        plain = (table.drop("file", "line", strict=False) for table in tables)
         return [table.sort(pl.all()).rows() for table in plain]
 
 

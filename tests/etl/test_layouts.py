@@ -27,7 +27,7 @@ def as_files(tables):
 
 def assert_values_are_true(source, truth, at_least):
     """Every value read is the true one, and `at_least` these concepts are read wherever they are known."""
-    ours = source.observations.cast({pl.Categorical: pl.String}).join(source.visits.drop("participant_id"), "visit_id")
+    ours = source.observed().join(source.visits, "visit_id")
     ours = ours.join(source.participants, "participant_id").select(*KEYS, "value")
     expected = truth.observations.filter(pl.col("source") != "clinic").drop_nulls("value")
     both = ours.filter(pl.col("concept").is_in(expected["concept"].unique().implode()))
@@ -145,7 +145,7 @@ def test_pdbp(read, tmp_path):
     source = read({path.name: path.read_bytes() for path in tmp_path.glob("*.csv")}).source
     truth = as_exported(synth.truth_of(study, clinic))
     assert_values_are_true(source, truth, ["moca", "epworth", "upsit"])
-    assert source.observations.filter(concept="mds_updrs_total").height > 1000
+    assert source.observed(["mds_updrs_total"]).height > 1000
     visits = doses(source, truth)
     known = visits.drop_nulls("ledd")
     assert known["ledd"].to_list() == pytest.approx(known["ledd_true"].to_list())

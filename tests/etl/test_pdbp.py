@@ -54,10 +54,8 @@ def test_joined_forms(read):
     right = export("UnivOfPennSmellIdenTest", ["UPSIT.UPennSITTotal"], "PD1,Baseline,30", ",,").splitlines()
     rows = zip(["GUID", "PD1", "PD2"], left, right, strict=True)
     pdbp = read({"a.csv": "".join(",".join(row) + "\n" for row in rows)})
-    assert pdbp.source.observations.filter(concept="upsit").select("participant_id", "value").rows() == [
-        ("pdbp:PD1", 30)
-    ]
-    assert pdbp.source.observations.filter(concept="mds_updrs_3_10")["value"].sort().to_list() == [1, 2]
+    assert pdbp.source.observed(["upsit"]).select("visit_id", "value").rows() == [("pdbp:PD1:Baseline", 30)]
+    assert pdbp.source.observed(["mds_updrs_3_10"])["value"].sort().to_list() == [1, 2]
 
 
 @pytest.mark.parametrize(("yes", "off", "on"), [("Yes", "OFF", "ON"), (1, 0, 1)])

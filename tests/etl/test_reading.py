@@ -93,6 +93,9 @@ def test_a_workbook(read):
     lab = read({"a.xlsx": workbook(CLEAN)}, MAPPING)
     assert lab.content() == read({"a.csv": CLEAN}, MAPPING).content()
     assert lab.column("line") == [4, 5, 6, 7]
+    assert (
+        read({"a.xlsx": workbook(CLEAN.replace("1.25", "2.5e-10"))}, MAPPING).values("speed")["2020-01-31"] == 2.5e-10
+    )
 
 
 def test_a_zip(read):

@@ -53,7 +53,7 @@ def check(clinic):
         number = pl.col("source_id").cast(pl.Int64)
         ids = source.participants.select("participant_id", "source_id")
         visits = source.visits.join(ids, "participant_id")
-        observed = source.observations.cast({pl.Categorical: pl.String}).join(visits, "visit_id")
+        observed = source.observed().join(visits, "visit_id")
         observed = observed.filter(
             pl.col("concept").is_in(truth.observations.filter(source="clinic")["concept"].implode())
         )

@@ -142,7 +142,7 @@ def test_a_draft_mapping_holds_no_cell_and_can_be_finished(tmp_path, run):
         ingest(workspace, [tmp_path / "raw"])
     assert draft.read_text() == finished
     _, (source,) = ingest(workspace, [tmp_path / "raw"], load_mapping(draft))
-    assert {("moca", 28), ("mds_updrs_3", 31)} <= set(source.observations.select("concept", "value").rows())
+    assert {("moca", 28), ("mds_updrs_3", 31)} <= set(source.observed().select("concept", "value").rows())
 
 
 @pytest.mark.parametrize(
