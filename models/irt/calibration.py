@@ -14,6 +14,7 @@ from scipy.special import expit, logit, logsumexp
 
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt.estimates import Estimate
+from nigra.models.irt.item_moments import score_moments
 from nigra.models.irt.items import MISSING, Item, log_interval
 from nigra.models.irt.newton import Peak, Surface, climb
 
@@ -24,7 +25,6 @@ STEEPEST = 6.0
 GAP_LIMITS = (1e-3, 12.0)
 # Two items show little but the product of their discriminations. This is the prior SD of the difference.
 PAIR_SPREAD = 0.5
-NEGLIGIBLE = 1e-7  # a posterior weight
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class ItemLikelihood:
 
     def __init__(self, layouts: Sequence[Layout], codes: Ints) -> None:
         designs = [layout.design for layout in layouts]
-        sizes = np.array([len(layout.ratings) for layout in layouts])
+        self.sizes = sizes = np.array([len(layout.ratings) for layout in layouts])
         ends = np.cumsum([0, *(design.shape[1] for design in designs)])
         self.blocks = [slice(first, last) for first, last in pairwise(ends)]
         self.slopes = ends[:-1]
@@ -99,6 +99,7 @@ class ItemLikelihood:
         # In order of total score, the people whom a node concerns lie together.
         order = np.argsort(codes[first].sum(axis=1), kind="stable")
         patterns, self.counts = codes[first[order]], self.counts[order]
+        self.patterns = np.ascontiguousarray(patterns.T, dtype=np.int64)
         self.chosen = np.zeros((len(patterns), sizes.sum()))
         pattern, item = np.nonzero(patterns != MISSING)
         self.chosen[pattern, (np.cumsum(sizes) - sizes)[item] + patterns[pattern, item]] = 1
@@ -129,18 +130,12 @@ class ItemLikelihood:
             information += edge.T @ (edge * moments[:, :1] + self.slope * moments[:, 1:2])
             information += self.slope.T @ (edge * moments[:, 1:2] + self.slope * moments[:, 2:])
 
-        parts = ((by_entry, self.entry), (by_exit, self.exit), ((by_entry + by_exit) * NODES, self.slope))
-        means = np.sum([(self.chosen * (posterior @ derivative.T)) @ design for derivative, design in parts], axis=0)
+        derivatives = np.stack([by_entry, by_exit, (by_entry + by_exit) * NODES], axis=1)
+        means, square = score_moments(self.patterns, self.sizes, self.counts, posterior, derivatives)
+        design = self.entry + self.slope * self.lowest[:, None]
+        means = means @ design
         scores = means * self.counts[:, None]
-        information += scores.T @ means
-        by_node = np.stack([derivative for derivative, _ in parts], axis=2) @ np.stack([d for _, d in parts], axis=1)
-        matters = posterior > NEGLIGIBLE
-        firsts, lasts = matters.argmax(axis=0), len(matters) - matters[::-1].argmax(axis=0)
-        for node in np.flatnonzero(matters.any(axis=0)):
-            rows = slice(firsts[node], lasts[node])
-            weighted = self.chosen[rows] @ by_node[:, node]
-            weighted *= np.sqrt(posterior[rows, node] * self.counts[rows])[:, None]
-            information -= weighted.T @ weighted
+        information += scores.T @ means - design.T @ square @ design
         return Surface(float(self.counts @ (top + np.log(total))[:, 0]), scores, information)
 
 

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models import GradedResponse
+from nigra.models.irt.calibration import ItemLikelihood, Layout
 from nigra.models.irt.items import Item
 
 # mirt(Science, 1, SE = TRUE): a, d1, d2, d3, then their standard errors.
@@ -17,6 +18,13 @@ MIRT = {
     "Future": ([2.29058, 5.22988, 2.21201, -1.96222], [0.48269, 0.72817, 0.35640, 0.32209]),
     "Benefit": ([1.09557, 3.34845, 0.99190, -1.68846], [0.18336, 0.27659, 0.14053, 0.16864]),
 }
+# mirt(Science, 1, TOL = 1e-9, technical = list(NCYCLES = 1e5))
+CONVERGED_MIRT = [
+    [1.04064, 4.86272, 2.639164, -1.46546],
+    [1.22583, 2.92400, 0.901131, -2.26643],
+    [2.30059, 5.24518, 2.218643, -1.96750],
+    [1.09380, 3.34688, 0.991420, -1.68753],
+]
 GRID = np.linspace(-10, 10, 4001)
 
 
@@ -64,6 +72,22 @@ def test_matches_mirt_on_the_science_data(reference):
     # mirt's EM stops short along the flat ridge of Future: its likelihood is the lower one.
     theirs = [Item(name, values[0], np.array(values[1:]), np.arange(1, 5)) for name, (values, _) in MIRT.items()]
     assert log_likelihood(model.items_, science) > log_likelihood(theirs, science) + 1e-4
+    ours = [[item.discrimination, *item.intercepts] for item in model.items_]
+    assert np.array(ours) == pytest.approx(np.array(CONVERGED_MIRT), abs=2e-4)
+
+
+@pytest.mark.parametrize("equal_steps", [False, True])
+def test_information_is_the_curvature_of_the_likelihood(equal_steps):
+    rng, sizes = np.random.default_rng(0), [2, 7, 3, 4]
+    codes = rng.integers(-1, sizes, (80, len(sizes)))  # -1 is missing
+    layouts = [Layout(str(size), np.arange(float(size)), equal_steps) for size in sizes]
+    likelihood = ItemLikelihood(layouts, codes)
+    point = rng.uniform(0.5, 2, likelihood.slope.shape[1])
+    nudged = [(likelihood(point + nudge), likelihood(point - nudge)) for nudge in 1e-5 * np.eye(len(point))]
+    gradient = [(up.value - down.value) / 2e-5 for up, down in nudged]
+    curvature = [(down.scores - up.scores).sum(axis=0) / 2e-5 for up, down in nudged]
+    assert likelihood(point).scores.sum(axis=0) == pytest.approx(gradient, abs=1e-5)
+    assert likelihood(point).information == pytest.approx(np.array(curvature), abs=1e-3)
 
 
 @pytest.mark.parametrize(("thresholds", "items"), [("free", "abcd"), ("equal_steps", "abcd"), ("equal_steps", "ac")])
