@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -13,12 +14,17 @@ from nigra.schemas.instruments import mds_updrs, updrs
 
 TREMOR_ITEMS = ("updrs_20", "updrs_21")
 NONTREMOR_ITEMS = tuple(name for name in updrs.ITEMS if name not in TREMOR_ITEMS)
+# The 18 items of MDS-UPDRS III, with their 33 scores. Fitted one by one, those would measure the side of onset.
+MDS_SCORES = {name: tuple(scores) for name, scores in groupby(mds_updrs.PART_3, lambda score: score.rstrip("abcde"))}
+MDS_TREMOR_ITEMS = tuple(name for name, scores in MDS_SCORES.items() if scores[0] in mds_updrs.TREMOR_ITEMS)
+MDS_NONTREMOR_ITEMS = tuple(name for name in MDS_SCORES if name not in MDS_TREMOR_ITEMS)
 SCALES: dict[str, Scale] = {
     name: (int(concept.minimum or 0), int(concept.maximum))
     for name, concept in (updrs.CONCEPTS | mds_updrs.CONCEPTS).items()
     if concept.step == 1 and concept.maximum is not None
-}
+} | {name: (0, 4 * len(scores)) for name, scores in MDS_SCORES.items()}
 BODY_PARTS = {name: derivation.inputs for name in updrs.ITEMS for derivation in updrs.CONCEPTS[name].derivations}
+BODY_PARTS |= {name: scores for name, scores in MDS_SCORES.items() if len(scores) > 1}
 
 
 def source_columns(items: Collection[str]) -> list[str]:

@@ -21,9 +21,9 @@ def likelihood_profile(model: GradedResponse, exams: Frame, severities: ArrayLik
     """For each `row` of `exams` that rates an item, the `log_likelihood` and posterior `density` at each `severity`."""
     rows, codes = read_codes(model, exams)
     grid = np.ravel(severities).astype(float)
-    log_likelihood = _log_likelihoods(model.items_, codes, grid)
+    log_likelihood = log_likelihoods(model.items_, codes, grid)
     fine = np.linspace(-10, 10, 201)
-    evidence = np.trapezoid(np.exp(_log_likelihoods(model.items_, codes, fine) - fine**2 / 2), fine)
+    evidence = np.trapezoid(np.exp(log_likelihoods(model.items_, codes, fine) - fine**2 / 2), fine)
     table = {
         "row": rows.repeat(len(grid)),
         "severity": np.tile(grid, len(rows)),
@@ -40,7 +40,7 @@ def item_fit(model: GradedResponse, exams: Frame, trained_on: bool = True) -> Fr
     groups of rising expectation; if the model was `trained_on` these exams, it loses two degrees of freedom.
     """
     _, codes = read_codes(model, exams)
-    joint = _log_likelihoods(model.items_, codes, NODES) + LOG_WEIGHTS
+    joint = log_likelihoods(model.items_, codes, NODES) + LOG_WEIGHTS
     results = []
     for item, column in zip(model.items_, codes.T, strict=True):
         rated, table = column != MISSING, item.log_probabilities(NODES)
@@ -70,7 +70,7 @@ def read_codes(model: GradedResponse, exams: Frame) -> tuple[Ints, Ints]:
     return read.rows, np.column_stack([categories(column, item.ratings) for item, column in pairs])
 
 
-def _log_likelihoods(items: list[Item], codes: Ints, grid: Floats) -> Floats:
+def log_likelihoods(items: list[Item], codes: Ints, grid: Floats) -> Floats:
     total = np.zeros((len(codes), len(grid)))
     for item, column in zip(items, codes.T, strict=True):
         total += np.vstack([item.log_probabilities(grid), np.zeros(len(grid))])[column]  # MISSING is the last row

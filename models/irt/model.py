@@ -92,7 +92,7 @@ class IRTLED(Model):
         unused = set(self.covariates) - set(self.dose_.references if self.dose_ else ())
         self.ranges_ = {name: span for name, span in cohort.ranges().items() if name not in unused}
         verdicts = [f"{name.capitalize()}: {model.convergence_}" for name, model in dimensions.items()]
-        self.convergence_ = " ".join([*verdicts, verdict])
+        self.convergence_ = " ".join([*verdicts, verdict, *self._backwards()])
         self.converged_ = converged and all(model.converged_ for model in dimensions.values())
         return self
 
@@ -102,14 +102,14 @@ class IRTLED(Model):
         The dose rests on the untreated exam and on the person's doses up to and including that visit; with
         `hindsight`, on all of them. Where there is none, `ledd_reason` says why.
         """
-        return in_batches(visits, lambda batch: self._scorer(batch).predict(hindsight))
+        return in_batches(visits, lambda batch: self.scorer(batch).predict(hindsight))
 
     def forecast(self, visits: Frame, at: Frame) -> Frame:
         """The `median`, `lower` and `upper` of a new dose for each row of `at`, from the visits up to that time.
 
         `at` may carry an `age` or a planned `treatment_start_years` for people whose visits have none.
         """
-        return self._scorer(visits).forecast(at)
+        return self.scorer(visits).forecast(at)
 
     def forecast_exam(
         self, exam: Mapping[str, float | None], age: float, months: ArrayLike = range(0, 121, 6)
@@ -175,6 +175,13 @@ class IRTLED(Model):
         times, rng = check_months(months), np.random.default_rng(seed)
         return as_kind(simulate(self.dimensions_, self.dose_, self.ranges_, participants, times, rng), self.frame_kind_)
 
+    def scorer(self, visits: Frame) -> Scorer:
+        """The visits as the model reads them, which the diagnostics build on."""
+        self.require_fitted()
+        limits = {name: scale for model in self.dimensions_.values() for name, scale in model.limits.items()}
+        history = History.of(visits, limits, list(self.dose_.references) if self.dose_ else [])
+        return Scorer(self.dimensions_, self.dose_, self.ranges_, history)
+
     @property
     def _items(self) -> dict[str, Sequence[str]]:
         return {"tremor": self.tremor_items, "nontremor": self.nontremor_items}
@@ -190,6 +197,16 @@ class IRTLED(Model):
             raise InputError("dose_model must be 1, 2, 3 or 'search'.")
         if len(self.covariates) and self.dose_model != "search":
             raise InputError("Only the search uses covariates; set dose_model='search', or leave them out.")
+
+    def _backwards(self) -> list[str]:
+        """A warning if a UPDRS rating, on which higher is always worse, lowers its severity."""
+        items = [item for model in self.dimensions_.values() for item in model.items_]
+        if not (names := [item.name for item in items if item.name in SCALES and item.discrimination < 0]):
+            return []
+        return [
+            f"A worse rating lowers the severity on {', '.join(names)}; "
+            "sum left and right, or leave out items that few people show."
+        ]
 
     def _fit_doses(self, cohort: Cohort) -> tuple[bool, str]:
         """Returns whether the fit converged, and the verdict."""
@@ -208,9 +225,3 @@ class IRTLED(Model):
         self.dose_ = DoseModel.of(fit, references)
         self.metrics_ |= fit.metrics()
         return fit.fault is None, fit.verdict()
-
-    def _scorer(self, visits: Frame) -> Scorer:
-        self.require_fitted()
-        limits = {name: scale for model in self.dimensions_.values() for name, scale in model.limits.items()}
-        history = History.of(visits, limits, list(self.dose_.references) if self.dose_ else [])
-        return Scorer(self.dimensions_, self.dose_, self.ranges_, history)

@@ -27,6 +27,7 @@ class Outlook:
     """The dose for some questions, each about one person at one time."""
 
     quantiles: Floats  # (questions, 3): median, lower, upper
+    priors: Floats  # (questions, 7), before any dose is seen
     reasons: dict[str, Bools]  # at most one applies to a question
     flags: dict[str, Bools]
 
@@ -83,6 +84,13 @@ class Scorer:
         )
         return like(result.select(*KEYS, pl.lit("ledd").alias("outcome"), pl.exclude(KEYS)), history.panel.given)
 
+    def doses_from_exam(self) -> tuple[Ints, Floats, Outlook]:
+        """The rows with a dose, their months of treatment, and the outlook there if no dose had been seen."""
+        history, rows = self.history, self.history.dose_rows
+        last, years = history.panel.horizon(hindsight=True)[rows], history.panel.years[rows]
+        start, blind = history.start(last), replace(self, history=replace(history, dose_rows=rows[:0]))
+        return rows, 12 * (years - start).clip(0), blind._outlook(last, years, start, history.age_at_baseline(last))
+
     @cached_property
     def _severities(self) -> dict[str, Severity]:
         exams = self.history.exams
@@ -116,7 +124,8 @@ class Scorer:
         facts = person_facts(history, last, age, [name for name in self.ranges if name != "age"])
         quantiles, flags = np.full((len(last), 3), np.nan), range_flags(self.ranges, facts)
         if dose is None:
-            return Outlook(quantiles, {"the model was fitted without doses": np.ones(len(last), dtype=bool)}, flags)
+            no_model = {"the model was fitted without doses": np.ones(len(last), dtype=bool)}
+            return Outlook(quantiles, np.full((len(last), 7), np.nan), no_model, flags)
 
         at_exam = self._severities_at(exam)
         covariates = dose_covariates(facts, dose.references, at_exam)
@@ -142,7 +151,7 @@ class Scorer:
         reasons, explained = {}, np.zeros(len(last), dtype=bool)
         for text, mask in checks.items():
             reasons[text], explained = mask & ~explained, explained | mask
-        return Outlook(quantiles, reasons, flags)
+        return Outlook(quantiles, priors, reasons, flags)
 
 
 def in_batches(visits: Frame, score: Callable[[Frame], Frame]) -> Frame:
