@@ -2,7 +2,7 @@
 
 An effect's multiplier, 1 or the dose, is entry `size + power` of a case's values. The effects' covariance matters only
 through its *spreads*: for each pair of effects, the packed triangle that the product of their multipliers adds to the
-case's second moments.
+case's second moments. There are at most two effects, and pair n is of effects `(n + 1) // 2` and `n // 2`.
 """
 
 from typing import NamedTuple

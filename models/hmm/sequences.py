@@ -84,13 +84,17 @@ class Sequences:
         """The distinct numbers of steps between visits, and which of them leads to each visit."""
         return np.unique(np.diff(self.steps, prepend=0).clip(0), return_inverse=True)
 
-    @cached_property
+    @property
     def parts(self) -> list[Self]:
         """The same people in blocks, so that memory stays small even if every visit lacks different cells."""
+        return self._blocks or [self]  # caching itself would keep it alive
+
+    @cached_property
+    def _blocks(self) -> list[Self]:
         visits = BLOCK_VISITS
         if self.evidence.views.size > BLOCK_CELLS:
             visits = min(visits, BLOCK_CELLS // self.evidence.views[0].size + 1)
-        return [self] if len(self.steps) <= visits else [self.take(people) for people in blocks(self.starts, visits)]
+        return [] if len(self.steps) <= visits else [self.take(people) for people in blocks(self.starts, visits)]
 
     def take(self, people: Ints) -> Self:
         visits = members(self.starts, people)

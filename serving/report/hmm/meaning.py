@@ -63,7 +63,7 @@ def outcomes(staged: Staged) -> Iterator[Table]:
         outcome="measure", state=pl.format("State {}", "state"), cell=cell
     )
     table = cells.pivot("state", on_columns=[f"State {state}" for state in staged.states], index="outcome")
-    yield Table("Outcomes that the model never saw: visits with each, and their share of those assessed", table)
+    yield Table("Clinical outcomes: the visits with each, and their share of those assessed", table)
     yield Table("Do the outcomes differ between states? Chi-squared tests", tests(visits, assessed))
 
 
