@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from subprocess import CalledProcessError
 from time import process_time
 
 import numpy as np
@@ -58,9 +59,13 @@ def compare_doses(rscript: Path, visits: pl.DataFrame, repeats: int) -> None:
     person = np.arange(len(courses)).repeat(np.diff(courses.starts))
     facts = {name: courses.covariates.values[name][person] for name in ("age", "nontremor", "tremor")}
     doses = pl.DataFrame({"person": person, "months": courses.months, "ledd": courses.doses, **facts})
-    theirs = run_r(rscript, "doses", doses, repeats)
     ours = seconds(lambda: fit_doses(PAPER_MODELS[3], courses).estimates(), 3 * repeats)
     fit = fit_doses(PAPER_MODELS[3], courses)
+    try:
+        theirs = run_r(rscript, "doses", doses, repeats)
+    except CalledProcessError:
+        print(f"  Model 3: ours {ours:.4f} s, and nlme stopped with an error. {fit.verdict()}")
+        return
     fits = {row.parameter: row.estimate for row in fit.estimates()}, theirs
     report("Model 3", "nlme", (ours, theirs["seconds"]), tuple(dose_log_likelihood(each, doses) for each in fits))
     print(f"    {fit.verdict()} By its own quadrature the log-likelihood is {-fit.objective / 2:.4f}.")

@@ -40,7 +40,11 @@ class DoseLikelihood:
                     f"The covariate {effect.covariate!r} is the same for everyone; choose a smaller dose_model."
                 )
         unit = np.eye(EFFECTS + len(effects))
-        self.pairs = np.triu_indices(len(unit), 1)
+        # The noise, the ceiling and the personal factors have separate parts of a prior, so some pairs bend nothing.
+        on_ceiling = [effect.target == "ceiling" for effect in effects]
+        factors = np.array([True] * NOISE + [False] + [not on for on in on_ceiling])
+        ceiling = np.append(np.arange(EFFECTS) == CEILING, on_ceiling)
+        self.pairs = np.nonzero(np.triu(np.outer(factors, factors) + np.outer(ceiling, ceiling), 1))
         self.nudges = NUDGE * np.vstack([unit, -unit, unit[self.pairs[0]] + unit[self.pairs[1]]])
 
     def natural(self, points: Floats) -> Floats:
@@ -63,7 +67,8 @@ class DoseLikelihood:
         scores, hessian, changes = np.empty((len(values), size)), np.zeros((size, size)), np.zeros(len(nearby))
         for first in range(0, len(values), CHUNK):
             people = slice(first, first + CHUNK)
-            moved = priors(self.effects, nearby, self.courses.covariates.at(people)) - centre[people].T[:, None]
+            moved = priors(self.effects, nearby, self.courses.covariates.at(people))
+            moved -= centre[people].T[:, None]
             jacobians = np.ascontiguousarray((moved[:, :size] - moved[:, size : 2 * size]).transpose(2, 0, 1))
             jacobians /= 2 * NUDGE
             scores[people] = (gradients[people, None] @ jacobians)[:, 0]
