@@ -99,6 +99,8 @@ class Table(Strict):
     reported_ledd: Origins = ()
     start: Origins = ()
     stop: Origins = ()
+    ongoing: Origins = ()
+    for_parkinsons: Origins = ()
     only_parkinsons_drugs: bool = False  # so a name that is not recognised leaves LEDD unknown
 
     @cached_property
@@ -133,6 +135,10 @@ class Table(Strict):
     def _is_whole(self) -> Self:
         if bool(self.measure) != bool(self.value) or (self.measure and not self.measures):
             raise ValueError("a long table needs measure, value and measures")
+        if self.unit and any(
+            origin.scale != 1 for origins in (self.value, *self.measures.values()) for origin in origins
+        ):
+            raise ValueError("with a unit column, rows must be in the concept's own unit, so there can be no scale")
         is_log, is_list = self.start and self.stop and not self.has_visits, self.has_visits and not self.start
         if self.drug and (self.measures or not (is_log or is_list)):
             raise ValueError("a table of drugs needs start and stop, or else a visit's label or time, and no measures")

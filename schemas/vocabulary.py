@@ -8,7 +8,7 @@ CohortName = Literal["patient", "prodromal", "control", "swedd", "other"]
 COHORTS: tuple[str, ...] = get_args(CohortName)
 SEXES = ("female", "male")
 SIDES = ("left", "right", "both")
-YES_NO_ROLES = ("enrolled", "has_dbs", "died", "low_education")
+YES_NO_ROLES = ("enrolled", "has_dbs", "died", "low_education", "ongoing", "for_parkinsons")
 SEVERITIES = ("rejected", "repaired", "ignored", "doubtful")
 
 _YES_NO = dict.fromkeys(["1", "y", "yes", "true"], True) | dict.fromkeys(["0", "n", "no", "false"], False)

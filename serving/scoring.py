@@ -66,7 +66,9 @@ def score(
     is_synthetic = any([source.synthetic for source in sources] + [each.card.synthetic for each in bundles.values()])
     table = pl.concat(_new_visits(source) for source in sources).with_columns(synthetic=is_synthetic)
     if table.is_empty():
-        raise InputError("The files hold no visits; give the tables of what was measured too.")
+        lost = pl.concat(source.findings for source in sources).filter(pl.col("rows") > 0).head(1).to_dicts()
+        cause = "".join(f" ({finding['file']}: {finding['message']})" for finding in lost)
+        raise InputError(f"The files hold no visit that can be placed and has a measure{cause}; check them.")
     unmatched = pl.col("participant_id").is_in([person for source in sources for person in source.mismatched])
     num_scored, reasons = {}, []
     for version, bundle in bundles.items():

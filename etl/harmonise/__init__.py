@@ -2,13 +2,14 @@
 
 import polars as pl
 
-from nigra.etl.harmonise.history import WAREHOUSE, as_rows
+from nigra.etl.harmonise.drug_lists import as_periods
+from nigra.etl.harmonise.history import WAREHOUSE, as_rows, unrepeated
 from nigra.etl.harmonise.measures import observations
 from nigra.etl.harmonise.people import people
-from nigra.etl.harmonise.treatment import as_periods, doses, milestones, with_assumed_state, with_states
+from nigra.etl.harmonise.treatment import doses, milestones, with_assumed_state, with_states
 from nigra.etl.harmonise.validation import validated
 from nigra.etl.harmonise.visits import align, label_rows, participant_id, years_since_baseline
-from nigra.etl.ledd.log import read_prescriptions
+from nigra.etl.ledd.log import UNRELATED, read_prescriptions
 from nigra.etl.read.extract import Extract
 from nigra.etl.tables import Cohort, Harmonised
 from nigra.schemas.mapping import Mapping
@@ -21,10 +22,13 @@ def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> H
         with_assumed_state(part, mapping) for frame in extract.frames for part in label_rows(frame, mapping, findings)
     ]
     if history:
-        frames += as_rows(history, frames)
+        frames += as_rows(history)
     visits, frames = align(frames, mapping, findings)
-    frames = [part for frame in frames for part in as_periods(frame)]
+    frames = as_periods(frames, findings)
     medications = read_prescriptions([frame for frame in frames if "start" in frame.columns], scheme, findings)
+    if history:
+        unknown = read_prescriptions([unrepeated(history, medications)], scheme, findings)
+        medications = pl.concat([medications, unknown], how="diagonal_relaxed")
     visits = doses(visits, frames, medications, mapping, findings)
     participants = milestones(people(frames, visits, mapping, findings), visits, frames, mapping)
     participants = participants.with_columns(source=pl.lit(mapping.source), participant_id=participant_id(mapping))
@@ -34,6 +38,9 @@ def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> H
     frames = [with_states(frame, visits, mapping, findings) for frame in frames]
     observed = observations(frames, visits, mapping.dictionary, findings)
     found = findings.frame().filter(pl.col("file") != WAREHOUSE).with_columns(source=pl.lit(mapping.source))
+    # A row that lists several drugs is used if any of them is.
+    is_used = pl.struct("file", "line").is_in(medications.select(pl.struct("file", "line")).to_series().implode())
+    found = found.with_columns(rows=pl.when(is_used, code=UNRELATED.code).then(0).otherwise("rows"))
     return Harmonised(
         mapping=mapping,
         participants=validated(participants, "participants"),

@@ -2,15 +2,16 @@
 
 import polars as pl
 
-from nigra.etl.harmonise.precedence import Precedence, gather
+from nigra.etl.harmonise.precedence import Precedence
 from nigra.etl.harmonise.visits import schedule_of
 from nigra.etl.ledd.log import is_dose_bearing
 from nigra.etl.tables import Cohort
 
 WAREHOUSE = "(warehouse)"  # stands in the place of a file's name
+_PLACE = {"file": pl.lit(WAREHOUSE), "line": pl.lit(0, pl.Int64), "precedence": pl.lit(Precedence.HISTORY, pl.Int8)}
 
 
-def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
+def as_rows(history: Cohort) -> list[pl.DataFrame]:
     """`history` as frames like those that are read from files, but of the lowest precedence."""
     mapping = history.mapping
     ids = history.participants.select("participant_id", "source_id", "baseline_time")
@@ -32,15 +33,15 @@ def as_rows(history: Cohort, new: list[pl.DataFrame]) -> list[pl.DataFrame]:
     observed = history.observed().join(visits.select("visit_id", *key), "visit_id")
     if observed.height:
         frames.append(observed.pivot("concept", index=[*key, "med_state"], values="value"))
+    return [frame.with_columns(**_PLACE) for frame in frames]
 
-    # A stored prescription that the new files do not restate may have ended since, so it counts as an unknown dose.
-    restated_from = gather(new, "start", "source_id").group_by("source_id").agg(restated_from=pl.col("start").min())
-    stored = (
-        history.medications.filter(is_dose_bearing)
-        .join(ids, "participant_id")
-        .join(restated_from, "source_id", how="left")
+
+def unrepeated(history: Cohort, medications: pl.DataFrame) -> pl.DataFrame:
+    """The stored prescriptions that `medications` do not repeat, as unknown drugs: each may have ended since."""
+    same = ["source_id", "drug", "form", "start"]
+    stored = history.medications.join(history.participants.select("participant_id", "source_id"), "participant_id")
+    stored, new = (
+        rows.filter(is_dose_bearing).sort("stop").with_columns(nth=pl.int_range(pl.len()).over(same))
+        for rows in (stored, medications)
     )
-    is_restated = (pl.col("start") >= pl.col("restated_from")).fill_null(False)
-    frames.append(stored.filter(~is_restated).select("source_id", "start", "stop"))
-    place = {"file": pl.lit(WAREHOUSE), "line": pl.lit(0, pl.Int64), "precedence": pl.lit(Precedence.HISTORY, pl.Int8)}
-    return [frame.with_columns(**place) for frame in frames]
+    return stored.join(new, [*same, "nth"], how="anti", nulls_equal=True).select("source_id", "start", "stop", **_PLACE)

@@ -29,7 +29,11 @@ _AGE_TOLERANCE = 1.5  # ages are often given in whole years
 
 def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
     """The facts of each person. `mismatched` marks those whose new rows contradict their history."""
-    firsts = (frame.select("source_id", "file", "line").unique("source_id", keep="first") for frame in frames)
+    firsts = (
+        frame.select("source_id", "file", "line").unique("source_id", keep="first")
+        for frame in frames
+        if "is_guess" not in frame.columns
+    )
     found = gather(firsts, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
     plain_id = pl.col("source_id").str.to_lowercase().str.replace_all(r"[\s.]", "").str.strip_chars_start("0")
     findings.add(SIMILAR_ID, found.filter(plain_id.is_duplicated()))

@@ -14,19 +14,11 @@ from nigra.schemas.mapping import Mapping
 
 NO_DOSE = Finding("doubtful", "treated_without_dose", "examined on treatment, but no dose is recorded: LEDD is unknown")
 NOT_UNTREATED = Finding("doubtful", "untreated_with_dose", "called untreated while on a dose, so the state is unknown")
+OVERRULED = Finding("ignored", "exam_overruled", "the visit's own exam contradicts this one's state, and is used")
 INFERRED = Finding("repaired", "state_inferred", "has no state, but no drug was being taken, so it is untreated")
 NO_STATE = Finding(
     "doubtful", "no_state", "has no medication state, so models leave it out; the mapping's assume_state can give one"
 )
-
-
-def as_periods(frame: pl.DataFrame) -> list[pl.DataFrame]:
-    """A visit's list of drugs as prescriptions that last for that visit. An empty list shows no treatment."""
-    if not {"drug", "visit"} <= set(frame.columns):
-        return [frame]
-    is_entry = pl.any_horizontal(pl.col("^(drug|strength|dose|strength_mg|daily_mg)$").is_not_null())
-    listed = frame.select("visit", "source_id", "file", "line", "precedence", "^age$", is_listed=True)
-    return [listed, frame.filter(is_entry).drop("visit", "^age$").with_columns(start="visit_time", stop="visit_time")]
 
 
 def doses(
@@ -35,6 +27,7 @@ def doses(
     """`visits` with the LEDD columns, `is_untreated`, `is_on_drug` and `said_treated` (null if nothing was said)."""
     has_log = any(table.start for table in mapping.tables) and any("drug" in frame.columns for frame in frames)
     visits = _evidence(visits, frames, medications, mapping, findings, has_log=has_log)
+    # An unreadable dose is NaN, which polars puts above 0: it shows treatment, and no dose.
     stated, examined_treated = pl.col("stated"), pl.col("examined_treated")
     has_no_drug = pl.col("ledd_known").is_null()
     says_none = (stated == 0) | (pl.col("is_listed") & has_no_drug)
@@ -55,7 +48,9 @@ def doses(
     )
     from_log = pl.when("ledd_complete").then("ledd_known")
     visits = visits.with_columns(
-        ledd=pl.coalesce(pl.when(stated > 0).then(stated), pl.when("is_untreated").then(0.0), from_log, "stored")
+        ledd=pl.coalesce(
+            pl.when(stated > 0).then(stated.fill_nan(None)), pl.when("is_untreated").then(0.0), from_log, "stored"
+        )
     )
     findings.add(NO_DOSE, visits.filter(examined_treated, pl.col("ledd").is_null(), has_no_drug, says_none | has_log))
     return visits.with_columns(
@@ -75,18 +70,24 @@ def _evidence(
 ) -> pl.DataFrame:
     """`visits` beside everything that the exams, the stated doses, the drugs and the history say of them."""
     given = gather(frames, "ledd", "visit")
-    # A dose that only fills gaps yields to one that can be worked out drug by drug.
-    given = given.filter(pl.col("precedence") >= (Precedence.OWN if has_log else Precedence.FOLDED))
-    exams = winners(gather(frames, "med_state", "visit"), ["visit"])
+    stated, in_gaps = (
+        settled([given.filter(precedence=precedence)], "ledd", "visit", findings)
+        for precedence in (Precedence.OWN, Precedence.FOLDED)
+    )
+    exams = winners(gather(frames, "med_state", "visit"), ["visit"]).group_by("visit")
     parts = [
         ledd_at(visits, medications, findings, is_complete=mapping.complete_medication_log),
-        settled([given], "ledd", "visit", findings).select("visit", stated="ledd"),
-        exams.group_by("visit").agg(examined_treated=(pl.col("med_state") != "untreated").any()),
+        stated.select("visit", stated="ledd"),
+        in_gaps.select("visit", in_gaps="ledd"),
+        exams.agg(examined_treated=(pl.col("med_state") != "untreated").any(), exam_precedence=pl.max("precedence")),
         gather(frames, "is_listed", "visit").select("visit").unique().with_columns(is_listed=True),
         _stored_doses(frames),
     ]
     for part in parts:
         visits = visits.join(part, "visit", how="left", maintain_order="left")
+    # A dose that only fills gaps yields to a log that gives one, or that an untreated exam bears out.
+    is_settled = (pl.col("ledd_complete") | ~pl.col("examined_treated")).fill_null(False) & has_log
+    visits = visits.with_columns(stated=pl.coalesce("stated", pl.when(~is_settled).then("in_gaps")))
     first_start = medications.filter(is_dose_bearing).group_by("source_id").agg(first_start=pl.col("start").min())
     return visits.join(first_start, "source_id", how="left", maintain_order="left")
 
@@ -106,7 +107,17 @@ def with_states(frame: pl.DataFrame, visits: pl.DataFrame, mapping: Mapping, fin
     if (is_exam := _is_exam(frame, mapping)) is None:
         return frame
     stated = pl.col("med_state") if "med_state" in frame.columns else pl.lit(None, pl.String)
-    frame = frame.join(visits.select("visit", "is_untreated", "is_on_drug"), "visit")
+    frame = frame.join(
+        visits.select("visit", "is_untreated", "is_on_drug", "examined_treated", "exam_precedence"), "visit"
+    )
+    # An exam of lower precedence cannot stand beside one that puts the visit on the other side of treatment.
+    is_overruled = (pl.col("precedence") < pl.col("exam_precedence")) & (
+        ((stated != "untreated") != pl.col("examined_treated")) | (stated == "unknown")
+    )
+    findings.add(OVERRULED, frame.filter(is_exam, is_overruled))
+    frame = frame.with_columns(
+        pl.when(is_overruled).then(None).otherwise(name).alias(name) for name in _examined(frame, mapping)
+    )
     findings.add(INFERRED, frame.filter(is_exam, stated.is_null(), "is_untreated"))
     frame = frame.with_columns(med_state=pl.coalesce(stated, pl.when("is_untreated").then(pl.lit("untreated"))))
     state = pl.col("med_state")
@@ -124,8 +135,12 @@ def with_assumed_state(frame: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
     return frame.with_columns(med_state=pl.coalesce(*stated, pl.when(is_exam).then(pl.lit(mapping.assume_state))))
 
 
+def _examined(frame: pl.DataFrame, mapping: Mapping) -> list[str]:
+    return [name for name in frame.columns if name in mapping.dictionary and mapping.dictionary[name].in_state]
+
+
 def _is_exam(frame: pl.DataFrame, mapping: Mapping) -> pl.Expr | None:
-    examined = [name for name in frame.columns if name in mapping.dictionary and mapping.dictionary[name].in_state]
+    examined = _examined(frame, mapping)
     return pl.any_horizontal(pl.col(examined).is_not_null()) if examined else None
 
 

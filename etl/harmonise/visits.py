@@ -56,7 +56,7 @@ def label_rows(frame: pl.DataFrame, mapping: Mapping, findings: Findings) -> lis
     elif "prefer_filled" in frame.columns:
         frame = frame.with_columns(preference=pl.col("prefer_filled").is_not_null().cast(pl.Float64))
     if measures and mapping.skip_blank_forms and not facts:
-        is_blank = pl.all_horizontal(pl.col(measures).is_null())
+        is_blank = pl.all_horizontal(pl.col(measures).is_null(), pl.col("^(med_state|has_dbs)$").is_null())
         findings.add(BLANK_FORM, frame.filter(is_blank))
         frame = frame.filter(~is_blank)
     schedule = schedule_of(mapping)

@@ -61,9 +61,7 @@ def _with_reported(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     reported, is_alone = pl.col("reported_led"), pl.col("drug").ne_missing(TRIPLE)
     is_plain = pl.col("rule").is_in(["levodopa", "linear"])
     findings.add(REPORTED_DIFFERS, rows.filter(is_plain, is_alone, (led - reported).abs() > 0.05 * led))
-    # An unnamed drug may be levodopa, whose COMT share we would then miss.
-    has_comt = (pl.col("comt_share") > 0).any().over("source_id")
-    falls_back = (pl.col("status") == "unknown") & (reported > 0) & is_alone & ~(pl.col("drug").is_null() & has_comt)
+    falls_back = (pl.col("status") == "unknown") & (reported > 0) & is_alone
     findings.add(REPORTED_USED, rows.filter(falls_back))
     rule = pl.when(pl.col("drug_class") == "levodopa").then(pl.lit("levodopa")).otherwise(pl.lit("linear"))
     replacements = {"status": pl.lit("counted"), "led": reported, "rule": rule, "factor": None, "note": None}
@@ -92,9 +90,20 @@ def ledd_at(visits: pl.DataFrame, medications: pl.DataFrame, findings: Findings,
     pairs = visits.lazy().select("visit", "source_id", "time").join(medications.lazy(), "source_id")
     taken = pairs.filter(time.is_between(start, stop)).collect().sort("visit", "start", "file", "line")
     # A dose that changes on the day or in the month of a visit counts once, as the new dose.
-    is_new = (start == time) & (stop > time)
-    is_replaced = (stop == time) & is_dose_bearing & (is_new & is_dose_bearing).any().over("visit", "drug_class")
-    taken = taken.with_columns(is_replaced=is_replaced)
+    starts, stops = is_dose_bearing & (start == time), is_dose_bearing & (stop == time)
+    successors = (
+        pl.when(start < time)
+        .then(starts.any().over("visit", "drug_class"))
+        .otherwise((starts & ~stops).any().over("visit", "drug_class"))
+    )
+    # A drug that is known only by the source's figure may be levodopa, or the new or old form of one that changes.
+    may_interact = (
+        (pl.col("comt_share") > 0).any().over("visit")
+        | (starts & (stops & ~starts).any().over("visit"))
+        | (stops & (starts & ~stops).any().over("visit"))
+    )
+    status = pl.when(pl.col("drug").is_null(), may_interact).then(pl.lit("unknown")).otherwise("status")
+    taken = taken.with_columns(is_replaced=stops & successors, status=status)
     is_ongoing = is_dose_bearing & (start < time) & ((stop > time) | pl.col("is_replaced"))
     ongoing = taken.group_by("visit").agg(is_ongoing=is_ongoing.any())
     taken = _without_overlaps(taken.filter(~pl.col("is_replaced")), findings, is_complete=is_complete)

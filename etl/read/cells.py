@@ -134,6 +134,8 @@ class CellReaders:
         return read_number(text, self.decimal, f"Column {origin.column} of {self.file}")
 
     def _time(self, text: str, role: str, origin: Origin) -> float | Finding:
+        if role == "prefer_latest":
+            return self._moment(text, origin)
         if self.mapping.time_unit != "date":
             value = self._number(text, origin)
             return value if isinstance(value, Finding) else value * origin.scale
@@ -141,4 +143,14 @@ class CellReaders:
         when = read_date(text, self.date_order, date.today().year + (-_YOUNGEST_AGE if is_birth else 5))
         if when is None or (when.precision == "year" and role not in ("birth", "diagnosis")):
             return NOT_A_DATE
-        return float(when.ticks(self.mapping.month_only and role != "prefer_latest"))
+        return float(when.ticks(self.mapping.month_only))
+
+    def _moment(self, text: str, origin: Origin) -> float | Finding:
+        """A date with its time of day, or a number, as something to sort by."""
+        when = None if text.replace(".", "", 1).isdigit() else read_date(text, self.date_order, date.today().year + 5)
+        if when is None:
+            return self._number(text, origin)
+        clock = re.search(r"(\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?", text.casefold())
+        hours, minutes, seconds, half = clock.groups() if clock else ("0", "0", None, None)
+        hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
+        return when.ticks(month_only=False) + (hour + int(minutes) / 60 + int(seconds or 0) / 3600) / 24

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.read.cells import LIMITS, TIME_ROLES, CellReaders, Reader
+from nigra.etl.read.cells import LIMITS, TIME_ROLES, CellReaders, Reader, Value
 from nigra.etl.read.dates import date_order
 from nigra.etl.read.numbers import BANDED, CENSORED, decimal_mark
 from nigra.etl.read.recognise import Fit
@@ -47,8 +47,13 @@ class ColumnReader:
         return found
 
     def role(self, sheet: Sheet, role: str, origins: Sequence[Origin]) -> pl.Expr:
+        # Where a blank has a meaning, such as "still taken", an unreadable cell must not pass for one.
+        is_number = role == "ledd" or (
+            self.fit.table.drug and role_type(role) == pl.Float64 and role not in ("time", "age")
+        )
+        unreadable = np.nan if is_number else "unknown" if role == "med_state" else None
         choices = [
-            self._read(sheet, origin, cells, self._readers.for_role(role, origin), role_type(role))
+            self._read(sheet, origin, cells, self._readers.for_role(role, origin), role_type(role), unreadable)
             for origin, cells in self.cells(sheet, origins)
         ]
         if role == "med_state" and len(choices) > 1:
@@ -92,8 +97,15 @@ class ColumnReader:
         order = mapping.date_order or date_order(texts(dates), name, month_only=mapping.month_only)
         return CellReaders(name, mapping, table.unrated, mapping.decimal or decimal_mark(texts(numeric)), order)
 
-    def _read(self, sheet: Sheet, origin: Origin, cells: Column, read: Reader, dtype: type[pl.DataType]) -> pl.Series:
-        """One column's values. In a prescription, NaN tells an unreadable number or date from an empty one."""
+    def _read(
+        self,
+        sheet: Sheet,
+        origin: Origin,
+        cells: Column,
+        read: Reader,
+        dtype: type[pl.DataType],
+        unreadable: Value = None,
+    ) -> pl.Series:
         results = [read(text) for text in cells.texts]
         counts = np.bincount(cells.index, minlength=len(results))
         self.num_cells += int(counts[[result is not None for result in results]].sum())
@@ -103,6 +115,5 @@ class ColumnReader:
             if finding.severity == "rejected" and finding not in (CENSORED, BANDED) and len(lines):
                 self.num_bad_cells += len(lines)
                 self.note_fault(origin.column, lines[0], finding.message)
-        unreadable = np.nan if self.fit.table.drug and dtype == pl.Float64 else None
         values = [unreadable if isinstance(result, Finding) else result for result in results]
         return pl.Series(values, dtype=pl.Float64 if dtype == pl.Int8 else dtype).cast(dtype).gather(cells.index)

@@ -11,8 +11,8 @@ from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.read.files import MAPPING_FILE, SYNTHETIC_MARK, RawFile
 from nigra.etl.read.pdbp import forms
-from nigra.etl.read.recognise import Fit, best_fit, download_date
-from nigra.etl.read.rows import RowReader
+from nigra.etl.read.recognise import Fit, best_fit, download_date, stem, with_other_tables
+from nigra.etl.read.rows import read_rows
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
 from nigra.schemas.mapping import Mapping, Table
 from nigra.schemas.mapping_file import parse_mapping
@@ -65,7 +65,7 @@ class _Reading:
     def __init__(self, mappings: Sequence[Mapping]) -> None:
         self.mappings = mappings
         self.found: dict[str, Extract] = {}
-        self.newest: dict[object, tuple[RawFile, Table]] = {}  # for each kind of table, its newest file
+        self.newest: dict[tuple[object, str], tuple[RawFile, Table]] = {}  # by kind of table and name of file
         self.passed_over: dict[str, Fit | None] = {}
 
     def extracts(self, files: Iterable[RawFile]) -> list[Extract]:
@@ -99,21 +99,24 @@ class _Reading:
         extract = self.found.setdefault(mapping.source, Extract(mapping, file.synthetic))
         if extract.synthetic != file.synthetic:
             raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
-        num_rows = len(sheet.lines) + len(sheet.ragged)
+        num_rows = sheet.num_rows
         extract.files[sheet.name] = (digest, num_rows)
-        rival, its_table = self.newest.setdefault(_kind(fit), (file, fit.table))
+        rival, its_table = self.newest.setdefault((_kind(fit), fit.table.name or stem(file.name)), (file, fit.table))
         if mapping.newest_file_wins and download_date(rival.name) > download_date(file.name):
             extract.findings.add_file(OLDER_COPY, sheet.name, rows=num_rows)
         elif its_table is not fit.table:
             raise InputError(f"{rival.name} and {file.name} are two layouts of one table; remove the older one.")
         else:
-            extract.frames += RowReader(fit, sheet, extract.findings).frames()
+            fits = [fit] if self.mappings is BUILT_IN else with_other_tables(fit, file.name)
+            extract.frames += read_rows(fits, sheet, extract.findings)
 
     def _refuse_misfits(self) -> None:
         """Passing over a table that only lacks its key would publish a cohort without it."""
         misfits = {name: fit for name, fit in self.passed_over.items() if fit and fit.num_found > 1}
         for name, fit in misfits.items():
-            is_needed = _kind(fit) not in self.newest and (not self.found or fit.mapping.source in self.found)
+            is_needed = _kind(fit) not in {kind for kind, _ in self.newest} and (
+                not self.found or fit.mapping.source in self.found
+            )
             if fit.looks_like_table and (is_needed or fit.num_found >= _UNMISTAKABLE_COLUMNS):
                 raise (InputError if self.found else NothingRecognisedError)(
                     f"{name} has no column {' or '.join(fit.absent_keys)}, which {fit.mapping.source} needs to tell "

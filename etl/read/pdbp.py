@@ -1,12 +1,15 @@
-"""A PDBP query-tool export as plain tables: one a form, with a row for each entry of a repeating group."""
+"""A PDBP query-tool export as plain tables: one a form, with a row for each drug of a list."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nigra.errors import InputError
 from nigra.etl.read.cells import whole
 from nigra.etl.read.sheets import Column, Header, Sheet
 
@@ -17,7 +20,9 @@ _NAME = re.compile(
 _RECORD_KEYS = ("guid", "visittyppdbp")
 _SCHWAB_ENGLAND = "updrstscaleschengdallivscl"
 
-type Repeats = dict[int, int]  # an element's positions in the header, by the number of the repeat
+# A slot holds one drug: its group and the number of its repeat. The two groups of drugs share their elements' names.
+type Slot = tuple[str, str] | None
+type Positions = dict[Slot, int]
 
 
 def forms(name: str, candidates: list[Header]) -> Iterator[tuple[str, list[Header]]]:
@@ -26,51 +31,59 @@ def forms(name: str, candidates: list[Header]) -> Iterator[tuple[str, list[Heade
     if header is None:
         yield name, candidates
         return
-    found: dict[str, dict[str, Repeats]] = defaultdict(lambda: defaultdict(dict))
+    found: dict[str, dict[str, Positions]] = defaultdict(lambda: defaultdict(dict))
     for position, column in enumerate(header.names):
-        # The other medications have the same element names as the ones for Parkinson's.
-        if (parts := _NAME.fullmatch(column)) and not re.match(r"(?i)other.medications", parts["group"]):
-            repeat = int(parts["first"] or parts["last"] or 0)
-            found[parts["form"].casefold()][parts["element"].casefold()].setdefault(repeat, position)
+        if parts := _NAME.fullmatch(column):
+            group = parts["group"].casefold()
+            slot = (group, parts["first"] or parts["last"] or "") if "medications" in group else None
+            found[parts["form"].casefold()][parts["element"].casefold()].setdefault(slot, position)
+    # In an export of one form, only the row that opens a record has anything before the form's own columns.
+    first = min((min(at.values()) for elements in found.values() for at in elements.values()), default=0)
+    openers = range(first if len(found) == 1 else 0)
     read = cache(header.read)
     for form, elements in found.items():
         title = f"{name}#{form}" if len(found) > 1 else name
-        yield title, [Header(list(elements), partial(_read_form, title, read, elements))]
+        yield title, [Header(list(elements), partial(_read_form, title, read, elements, openers))]
 
 
-def _read_form(name: str, read: Callable[[], Sheet], elements: dict[str, Repeats]) -> Sheet:
+def _read_form(name: str, read: Callable[[], Sheet], elements: dict[str, Positions], openers: range) -> Sheet:
     export = read()
-    numbers = sorted(
-        {number for repeats in elements.values() if len(repeats) > 1 or any(repeats) for number in repeats}
-    )
-    columns = {element: _stacked(export, repeats, numbers or [0]) for element, repeats in elements.items()}
-    is_filled = {element: column.holds(bool) for element, column in columns.items()}
-    is_first = np.arange(len(export.lines) * max(len(numbers), 1)) < len(export.lines)
-    in_repeat = [is_filled[element] for element, repeats in elements.items() if len(repeats) > 1]
-    is_kept = np.logical_or.reduce([np.logical_or.reduce(list(is_filled.values())) & is_first, *in_repeat])
+    slots: list[Slot] = list(dict.fromkeys(slot for positions in elements.values() for slot in positions if slot))
+    if slots and (ragged := [line for line, cells in export.ragged.items() if len(cells) > 1]):
+        raise InputError(
+            f"Line {min(ragged)} of {name} has too many or too few cells to tell whose drug it is; mend it."
+        )
 
-    # A continuation row has neither key, and belongs to the record above it.
-    keys = [key for key in _RECORD_KEYS if key in columns]
-    is_record = np.logical_or.reduce([is_filled[key] for key in keys], initial=False) | np.zeros_like(is_first)
-    record = np.maximum.accumulate(np.where(is_record, np.arange(len(is_record)), 0))
-    columns |= {key: Column(columns[key].texts, columns[key].index[record]) for key in keys}
+    def is_filled(positions: list[int]) -> NDArray[np.bool_]:
+        blanks = [export.columns[position].is_blank() for position in positions]
+        return np.asarray(~np.logical_and.reduce([np.ones(len(export.lines), dtype=bool), *blanks]))
+
+    # A continuation row has no keys, and belongs to the record above it.
+    keys = [elements[key][None] for key in _RECORD_KEYS if None in elements.get(key, {})]
+    record = np.maximum.accumulate(np.where(is_filled([*openers, *keys]), np.arange(len(export.lines)), 0))
+    cells = [
+        Column(column.texts, column.index[record]) if at in keys else column for at, column in enumerate(export.columns)
+    ]
+
+    columns = {element: _stacked(cells, positions, slots or [None]) for element, positions in elements.items()}
     if _SCHWAB_ENGLAND in columns:
         columns[_SCHWAB_ENGLAND] = _as_percent(columns[_SCHWAB_ENGLAND])
-    lines = np.tile(export.lines, max(len(numbers), 1))
-    return Sheet(name, list(columns.values()), lines, export.ragged).take(is_kept)
+    is_kept = [is_filled([at[slot] for at in elements.values() if slot in at]) for slot in slots or [None]]
+    is_kept[0] |= is_filled(keys)
+    sheet = Sheet(name, list(columns.values()), np.tile(export.lines, len(is_kept)), export.ragged)
+    return replace(sheet.take(np.concatenate(is_kept)), rows_in_file=export.num_rows)
 
 
-def _stacked(export: Sheet, repeats: Repeats, numbers: list[int]) -> Column:
-    """An element's cells for each repeat in turn. One that is not repeated holds for all of them."""
-    texts: list[str] = [""]
-    parts = []
-    for number in numbers:
-        position = next(iter(repeats.values())) if repeats.keys() == {0} else repeats.get(number)
+def _stacked(cells: list[Column], positions: Positions, slots: list[Slot]) -> Column:
+    """An element's cells for each slot in turn. One that is in no slot holds for all of them."""
+    texts, parts = [""], []
+    for slot in slots:
+        position = positions.get(slot, positions.get(None))
         if position is None:
-            parts.append(np.zeros(len(export.lines), dtype=np.int32))
+            parts.append(np.zeros_like(cells[0].index))
         else:
-            parts.append(export.columns[position].index + len(texts))
-            texts += export.columns[position].texts
+            parts.append(cells[position].index + len(texts))
+            texts += cells[position].texts
     return Column(texts, np.concatenate(parts))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -95,7 +95,35 @@ def best_fit(file_name: str, headers: Iterable[Header], mappings: Iterable[Mappi
     wanted = {_plain(column) for _, table in tables for choice in table.keys + table.contents for column in choice}
     named = ((header, frozenset(map(_plain, header.names))) for header in headers)
     fits = (Fit(header, names, *table) for header, names in named if names & wanted for table in tables)
-    return max(fits, key=lambda fit: (fit.looks_like_table, fit.num_found, fit.is_usable), default=None)
+    return max(
+        fits, key=lambda fit: (fit.looks_like_table, fit.num_found, fit.is_usable, fit.table.file != "*"), default=None
+    )
+
+
+def with_other_tables(best: Fit, file_name: str) -> list[Fit]:
+    """`best`, and the other tables of a user's mapping that the file has whole."""
+    fits = [best]
+    for table in best.mapping.tables:
+        fit = replace(best, table=table)
+        is_whole = fit.is_usable and not fit.absent_contents and matches(PurePosixPath(file_name).name, [table.file])
+        if table is best.table or not is_whole:
+            continue
+        if not _measured(table) & _measured(best.table) or (table.where and table.where != best.table.where):
+            fits.append(fit)
+        elif table.file == best.table.file and len(_measured(table)) == len(_measured(best.table)):
+            raise InputError(f"{file_name} fits two tables of the mapping equally; give each its file or where.")
+    return fits
+
+
+def _measured(table: Table) -> set[str | None]:
+    """The columns or entries that a table takes its measures or its drugs from."""
+    taken = [*table.measures.values(), *table.off.values(), *table.on.values(), table.drug]
+    return {origin.column for origins in taken for origin in origins}
+
+
+def stem(file_name: str) -> str:
+    """A file's name without what differs between downloads of one table: dates, punctuation and a copy's number."""
+    return re.sub(r"\d{1,2}[a-z]{3}\d{4}|\d{8}|\(\d+\)|[\W_]", "", PurePosixPath(file_name).stem.casefold())
 
 
 def download_date(file_name: str) -> date:

@@ -26,6 +26,17 @@ ABSENT_COLUMN = Finding("doubtful", "absent_column", "not in the file, so it is 
 OTHER_UNIT = Finding("rejected", "other_unit", "not in the concept's unit, and units are never merged", costs_row=True)
 
 
+def read_rows(fits: Sequence[Fit], sheet: Sheet, findings: Findings) -> list[pl.DataFrame]:
+    """A sheet's rows by each of the tables that it holds."""
+    if len(fits) == 1:
+        return RowReader(fits[0], sheet, findings).frames()
+    wanted = [RowReader(fit, sheet, findings).is_wanted() for fit in fits]
+    if num_others := int((~np.logical_or.reduce(wanted)).sum()):
+        findings.add_file(NOT_MAPPED, sheet.name, rows=num_others)
+    readers = (RowReader(fit, sheet.take(rows), findings) for fit, rows in zip(fits, wanted, strict=True) if rows.any())
+    return [frame for reader in readers for frame in reader.frames()]
+
+
 class RowReader:
     """Reads one sheet by the table that it fits."""
 
@@ -71,22 +82,27 @@ class RowReader:
                 "correct the file or its mapping."
             )
 
-    def _wanted_rows(self) -> Sheet:
+    def is_wanted(self) -> NDArray[np.bool_]:
+        """Which of the sheet's rows are of the kinds that the table reads."""
         table, sheet = self.table, self.sheet
-        origin, ids = self.columns.cells(sheet, table.participant)[0]
-        heading = origin.column and origin.column.casefold()
-        is_header = ids.holds(lambda text: text.casefold() == heading)
-        self.findings.add_lines(REPEATED_HEADER, sheet.name, sheet.lines[is_header])
-        wanted = ~is_header
+        wanted = np.ones(len(sheet.lines), dtype=bool)
         for column, entry in table.where.items():
             wanted &= self._holds(sheet, [Origin(column=column)], [entry])
         if table.measure:
             wanted &= self._holds(
                 sheet, table.measure, [name for each in table.measures for name in self._entries(each)]
             )
+        return wanted
+
+    def _wanted_rows(self) -> Sheet:
+        sheet, wanted = self.sheet, self.is_wanted()
+        origin, ids = self.columns.cells(sheet, self.table.participant)[0]
+        heading = origin.column and origin.column.casefold()
+        is_header = ids.holds(lambda text: text.casefold() == heading)
+        self.findings.add_lines(REPEATED_HEADER, sheet.name, sheet.lines[is_header])
         if num_others := int((~wanted & ~is_header).sum()):
             self.findings.add_file(NOT_MAPPED, sheet.name, rows=num_others)
-        return sheet.take(wanted)
+        return sheet.take(wanted & ~is_header)
 
     def _entries(self, concept: str) -> list[str]:
         return [origin.column or "" for origin in self.table.measures[concept]]
@@ -123,9 +139,10 @@ class RowReader:
             if table.unit:
                 is_measure &= self._in_unit(rows, is_measure, name)
             if is_measure.any():
-                own = {"codes": origins[0].codes, "scale": origins[0].scale}
+                own = origins[0]
                 value = [
-                    origin.model_copy(update=own | {"codes": origins[0].codes | origin.codes}) for origin in table.value
+                    each.model_copy(update={"codes": own.codes | each.codes, "scale": own.scale * each.scale})
+                    for each in table.value
                 ]
                 yield rows.filter(is_measure).with_columns(self.columns.measure(sheet.take(is_measure), name, value))
 
@@ -146,14 +163,27 @@ class RowReader:
             rows = rows.with_columns(
                 directions=pl.concat_str(texts, separator=" ", ignore_nulls=True).replace("", None)
             )
+        if self.table.ongoing:
+            has_ended = ~pl.col("ongoing") & pl.col("stop").is_null()
+            rows = rows.with_columns(stop=pl.when(has_ended).then(float("nan")).otherwise("stop"))
         # A drug that the source itself gives an LEDD is for Parkinson's, whether or not we know its name.
-        is_reported = pl.col("reported_ledd").is_not_null() if self.table.reported_ledd else pl.lit(False)
-        return rows.with_columns(only_parkinsons_drugs=is_reported | self.table.only_parkinsons_drugs)
+        signs = {
+            "reported_ledd": pl.col("reported_ledd").str.contains("[1-9]"),
+            "for_parkinsons": pl.col("for_parkinsons"),
+        }
+        shown = (sign.fill_null(False) for role, sign in signs.items() if role in rows.columns)
+        return rows.with_columns(only_parkinsons_drugs=pl.any_horizontal(self.table.only_parkinsons_drugs, *shown))
 
     def _unplaced_prescriptions(self, undated: pl.DataFrame) -> pl.DataFrame:
         """Dropping a damaged prescription would lower its owner's LEDD unnoticed, so it stays as an unknown drug."""
         at = self.fit.position(self.table.participant[0].column or "", self.sheet.name) or 0
-        owners = [(line, whole(cells[at].strip())) for line, cells in self.sheet.ragged.items() if cells[at + 1 :]]
+        width = len(self.fit.header.names)
+        # The cells may have shifted, so everyone whose id could be the one counts as the owner.
+        owners = [
+            (line, whole(cell.strip()))
+            for line, cells in self.sheet.ragged.items()
+            for cell in cells[max(at + min(len(cells) - width, 0), 0) : at + max(len(cells) - width, 0) + 1]
+        ]
         ragged = pl.DataFrame(owners, {"line": pl.Int64, "source_id": pl.String}, orient="row")
         lost = pl.concat([ragged, undated.select(ragged.columns)]).drop_nulls()
-        return lost.with_columns(file=pl.lit(self.sheet.name), start=pl.lit(None, pl.Float64))
+        return lost.with_columns(file=pl.lit(self.sheet.name), start=pl.lit(None, pl.Float64), is_guess=True)

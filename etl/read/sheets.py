@@ -89,6 +89,11 @@ class Sheet:
     columns: list[Column]
     lines: NDArray[np.int64]
     ragged: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows with too few or too many cells
+    rows_in_file: int | None = None  # if the rows have been reshaped
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.lines) + len(self.ragged) if self.rows_in_file is None else self.rows_in_file
 
     def take(self, rows: NDArray[np.bool_]) -> "Sheet":
         if rows.all():

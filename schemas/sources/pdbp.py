@@ -86,11 +86,12 @@ _TABLES: list[Entry] = [
     {**_VISIT, "measures": {"hamilton_anxiety": "HAM_A_TotalScore"}},
     {
         **_VISIT,
-        "drug": "MedctnPriorConcomPD",
+        # A Parkinson's drug that the pick list lacks may be among the other medications.
+        "drug": ["MedctnPriorConcomPD", "MedctnPriorConcomName"],
+        "for_parkinsons": coded("MedctnPriorConcomPD", {"*": True}),
         "dose": "MedctnPriorConcomDoseMsrTxt",
         "dose_unit": coded("MedctnPriorConcomDoseUoM", {"Unknown": "", "Other*": ""}),
         "directions": coded("MedctnPriorConcomFreqTxt", {"Other*": ""}),
-        "only_parkinsons_drugs": True,
     },
     # Whether this form's dose is of one pill or of one intake is not documented, so its LEDD stays unknown.
     {**_VISIT, "drug": "MedctnPriorConcomPDBPTyp1", "only_parkinsons_drugs": True},

@@ -59,6 +59,8 @@ LEGACY: list[Entry] = [
         "dose_unit": "CMDOSU",
         "directions": "CMDOSFRQ",
         "reported_ledd": "LEDD",
+        "for_parkinsons": optional("DISMED"),
+        "ongoing": optional("ONGOING"),
         "start": "STARTDT",
         "stop": "STOPDT",
     },

@@ -73,6 +73,57 @@ def test_of_the_stored_mappings_the_one_that_fits_best_is_taken(tmp_path):
         read_sources(files, None, known=[*known, mapping("c", "moca")])
 
 
+HEAD = 'source = "s"\ntime_unit = "years"\n'
+TABLE = '[[tables]]\nparticipant = "id"\ntime = "t"\n'
+
+
+def test_an_unreadable_cell_is_not_filled_in_like_an_empty_one(read):
+    mapping = f'{HEAD}assume_state = "off"\n{TABLE}med_state = "state"\nledd = "ledd"\nmeasures.updrs_3 = "motor"'
+    rows = "1,0,untreated,0,20\n1,1,ON (dyskinetic),300,15\n1,2,,400,25\n2,0,untreated,0,20\n2,1,,>1000,\n"
+    source = read({"a.csv": "id,t,state,ledd,motor\n" + rows}, mapping)
+    assert source.values("updrs_3") == {
+        ("0 years", "untreated"): 20,
+        ("1 years", "unknown"): 15,
+        ("2 years", "off"): 25,
+    }
+    assert source.column("ledd") == [0, 300, 400, 0, None]
+
+
+def test_a_ragged_prescription_leaves_its_owners_dose_unknown_and_invents_nobody(read):
+    log = "drug,id,from,to\nAzilect 1 mg daily,1,2020-02-01,\nSinemet 25/100, 1 tab tid,1,2020-02-01,\n"
+    clinic = read({"v.csv": VISITS, "p.csv": log}, CLINIC)
+    assert (list(clinic.people), clinic.column("ledd")[1:]) == (["1"], [None, None])
+
+
+def test_a_file_is_read_by_every_table_that_it_holds(read):
+    exams = "".join(
+        f'{TABLE}where.state = "{code}"\nmed_state.constant = "{state}"\nmeasures.updrs_3 = "motor"\n'
+        for code, state in (("a", "off"), ("b", "on"))
+    )
+    mapping = f'{HEAD}{exams}[[tables]]\nparticipant = "id"\nsex = "sex"'
+    source = read({"a.csv": "id,t,sex,state,motor\n1,0,F,a,30\n1,0,F,b,20\n"}, mapping)
+    assert source.values("updrs_3") == {("0 years", "off"): 30, ("0 years", "on"): 20}
+    assert (source.people["1"]["sex"], source.codes) == ("female", set())
+
+
+def test_tables_with_the_same_columns_are_told_apart_by_name_or_not_at_all(read):
+    off, on = (f'{TABLE}med_state.constant = "{state}"\nmeasures.updrs_3 = "motor"\n' for state in ("off", "on"))
+    files = {"off.csv": "id,t,motor\n1,0,30\n", "on.csv": "id,t,motor\n1,0,20\n"}
+    assert read(files, f'{HEAD}{off}{on}file = "on*"').values("updrs_3") == {
+        ("0 years", "off"): 30,
+        ("0 years", "on"): 20,
+    }
+    with pytest.raises(InputError, match="fits two tables"):
+        read(files, HEAD + off + on)
+
+
+@pytest.mark.parametrize("entered", [("2020-01-01 09:00", "2020-01-01 3:00 PM"), ("2020-01-31", "2020-02-01"), (9, 10)])
+def test_the_latest_entry_of_a_scaled_long_table(read, entered):
+    mapping = f'{HEAD}{TABLE}prefer_latest = "entered"\nmeasure = "test"\nvalue = {{ column = "v", scale = 10 }}\n'
+    text = f"id,t,entered,test,v\n1,0,{entered[1]},se,9\n1,0,{entered[0]},se,8\n"
+    assert read({"a.csv": text}, f'{mapping}measures.schwab_england = "se"').values("schwab_england") == {"0 years": 90}
+
+
 def test_long_and_wide_tables_agree(read):
     head = 'source = "s"\ntime_unit = "months"\n[[tables]]\nparticipant = "id"\ntime = "month"\nage = "age"\n'
     wide = read(

@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from nigra.errors import InputError
 from nigra.etl.harmonise import harmonise
 from nigra.etl.ingest import ingest, read_sources
 from nigra.etl.load import load_cohort
@@ -39,6 +40,34 @@ def test_continuation_rows_belong_to_the_record_above(read):
     assert pdbp.column("label") == ["Baseline", "6 months", "12 months"]
     assert pdbp.column("years") == [0, 0.5, 1]
     assert (pdbp.column("ledd"), pdbp.column("ledd_known")) == ([400, 0, None], [400, 0, 100])
+
+
+def test_a_parkinsons_drug_among_the_other_medications_counts(read):
+    rows = [f"PD1,Baseline,aspirin,81,mg,QD,{AZILECT}", ",,Rytary,245,mg,QID,,,,", ",,statin,20,mg,QD,,,,"]
+    pdbp = read({"a.csv": export("PriorAndConcomitantMeds", OTHERS + DRUGS, *rows)})
+    assert pdbp.column("ledd") == [590]
+    assert pdbp.source.files.select("rows_read", "rows_used", "rows_ignored").row(0) == (3, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "ledd"),
+    [
+        (f"PD1,Screening,{SINEMET}", f"PD1,Baseline,{AZILECT}", 100),
+        (f"PD1,Screening,{SINEMET}", "PD1,Baseline,,,,", 0),
+        (f"PD1,Baseline,{SINEMET}", f"PD1,Baseline,{SINEMET}", 300),
+        (f"PD1,Baseline,{SINEMET}", f"PD1,Baseline,{AZILECT}", None),
+    ],
+)
+def test_two_lists_of_one_visit_are_never_added(read, first, second, ledd):
+    files = {f"{n}.csv": export("PriorAndConcomitantMeds", DRUGS, row) for n, row in enumerate((first, second))}
+    assert read(files).column("ledd") == [ledd]
+
+
+def test_a_damaged_records_drugs_never_go_to_the_person_above(read):
+    text = export("PriorAndConcomitantMeds", DRUGS, *(f"PD{n},Baseline,{AZILECT}" for n in range(10, 30)))
+    assert set(read({"a.csv": f"{text}1,set,,,{SINEMET}\n,,,,{SINEMET}\n"}).column("ledd")) == {100}
+    with pytest.raises(InputError, match="whose drug it is"):
+        read({"a.csv": f"{text}1,set,PD2,Baseline,extra,{AZILECT}\n,,,,{SINEMET}\n"})
 
 
 def test_a_flattened_export(read):

@@ -222,6 +222,50 @@ def test_an_exam_called_untreated_in_the_middle_of_treatment_has_no_state(read):
     assert (ppmi.column("ledd"), ppmi.values("mds_updrs_3")) == ([300], {("BL", "unknown"): 33})
 
 
+@pytest.mark.parametrize(
+    ("log", "ledd"),
+    [
+        ([drug("Sinemet", 100, 3, "06/2011", "01/2012"), drug("Sinemet", 100, 4, "01/2012", "01/2012")], 400),
+        ([drug("Sinemet", 100, 3, "06/2011", "01/2012"), drug("a new pill", "", "", "01/2012", ledd=400)], None),
+        ([drug("a new pill", "", "", "06/2011", "06/2012", 200), drug("Comtan", 200, 3, "06/2020")], 200),
+        ([drug("a new pill", "", "", "06/2011", ledd=200), drug("Comtan", 200, 3, "06/2011")], None),
+    ],
+)
+def test_changes_in_the_month_of_a_visit_and_drugs_known_only_by_ppmis_figure(read, log, ledd):
+    assert read({"III.csv": [exam(PDSTATE="ON")], "LEDD.csv": log}).column("ledd") == [ledd]
+
+
+@pytest.mark.parametrize(("cells", "ledd"), [({}, 120), ({"ONGOING": 0}, None), ({"CMTRT": "IPX066"}, None)])
+def test_the_legacy_log(read, cells, ledd):
+    row = {"PATNO": 1, "CMTRT": "ROPINIROLE", "CMDOSE": 2, "CMDOSU": "MG", "CMDOSFRQ": "TID", "STARTDT": "06/2011"}
+    row |= {"STOPDT": "", "LEDD": "", "ONGOING": 1, "DISMED": 1} | cells
+    log = [row, row | {"CMTRT": "ASPIRIN", "DISMED": 0}, row | {"CMTRT": "ARTANE", "ONGOING": 1}]
+    assert read({"III.csv": [exam(PDSTATE="ON")], "CM.csv": log}).column("ledd") == [ledd]
+
+
+def test_a_form_with_a_state_and_no_scores_still_shows_treatment(read):
+    log = [drug("Sinemet", 100, 3, "06/2011") | {"PATNO": 2}]
+    ppmi = read({"III.csv": [exam(PDTRTMNT=0), exam("V04", "01/2013", None, PDSTATE="ON", DBSYN=1)], "LEDD.csv": log})
+    assert (ppmi.column("ledd"), ppmi.people["1"]["dbs_years"]) == ([0, None], 1)
+
+
+def test_an_untreated_screening_does_not_stand_for_a_treated_baseline(read):
+    ppmi = read({"III.csv": [exam("SC", "11/2011", PDTRTMNT=0), exam(score=2, PDSTATE="OFF")]})
+    assert ppmi.values("mds_updrs_3") == {("BL", "off"): 66}
+
+
+def test_the_curated_dose_counts_where_the_log_has_none(read):
+    cut = [{"PATNO": 1, "EVENT_ID": "BL", "updrs3_score": 20, "LEDD": 300}]
+    assert read({"cut.csv": cut, "LEDD.csv": [drug("Sinemet", 100, 3, "06/2011") | {"PATNO": 2}]}).column("ledd") == [
+        300
+    ]
+
+
+def test_a_later_file_of_another_name_is_no_newer_copy(read):
+    files = {"Part_III_18Sep2025.csv": [exam()], "Part_III_Post_Dose_19Sep2025.csv": [exam(PAG_NAME="NUPDRS3A")]}
+    assert read(files).values("mds_updrs_3") == {("BL", "unknown"): 33, ("BL", "on"): 33}
+
+
 def test_one_table_without_its_id_stops_everything(read):
     nameless = {key: cell for key, cell in exam().items() if key != "PATNO"}
     with pytest.raises(InputError, match=r"III\.csv has no column PATNO"):
