@@ -22,6 +22,13 @@ def states(reference: Path) -> None:
         print(f"Seed {seed}: {agreement(found, visits['true_state']):.1%} in their true state, {seconds:.1f} CPU s.")
 
 
+def gaps(reference: Path) -> None:
+    visits, rng, began = workload(reference), np.random.default_rng(0), process_time()
+    visits = visits.with_columns(pl.when(pl.Series(rng.random(len(visits)) > 0.1)).then(name) for name in FEATURES)
+    found = ProgressiveHMM(FEATURES).fit(visits).predict(visits, hindsight=True)["state"]
+    print(f"{agreement(found, visits['true_state']):.1%} in their true state, {process_time() - began:.0f} CPU s.")
+
+
 def count(reference: Path) -> None:
     for seed in range(5):
         visits, began = workload(reference, seed=seed), process_time()
@@ -69,7 +76,7 @@ def direct_means(visits: pl.DataFrame, step: float) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    checks, parser = {"states": states, "count": count, "lungs": lungs}, parser_with_reference(__doc__)
+    checks, parser = {"states": states, "gaps": gaps, "count": count, "lungs": lungs}, parser_with_reference(__doc__)
     parser.add_argument("check", choices=checks)
     options = parser.parse_args()
     checks[options.check](options.reference)

@@ -19,7 +19,7 @@ from nigra.models import ProgressiveHMM
 from nigra.models.hmm.em import Shape, climb
 from nigra.models.hmm.search import Search, one_state
 
-ITERATIONS, REPEATS = 30, 7
+ITERATIONS, REPEATS = 20, 5
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -30,20 +30,22 @@ def seconds(work: Callable[[], object]) -> float:
 
 def iteration(reference: Path) -> None:
     """Whole iterations, E-step and M-step, each from its own k-means start. The two take turns."""
-    for people in 333, 3000:
-        visits = workload(reference, people)
-        model = ProgressiveHMM(FEATURES, num_states=1).fit(visits)
-        data, shape = model._reader.read(model._panel(visits)).data, Shape()
-        start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8)
-        points, lengths = data.evidence.points, np.diff(data.starts)
-        peer = GaussianHMM(8, "full", n_iter=1, random_state=0).fit(points, lengths)
-        peer.set_params(init_params="", n_iter=ITERATIONS, tol=-np.inf)
-        # Ours counts the E-step that judges its last M-step as one more.
-        our_run = partial(climb, start.parameters, data, start.posterior.weights, shape, ITERATIONS + 1, 0)
-        pair = our_run, partial(peer.fit, points, lengths)
-        times = [[seconds(work) for work in pair] for _ in range(REPEATS)]
+    visits = workload(reference)
+    model = ProgressiveHMM(FEATURES, num_states=1).fit(visits)
+    data, shape = model._reader.read(model._panel(visits)).data, Shape()
+    start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8)
+    # Ours counts the E-step that judges its last M-step as one more.
+    our_run = partial(climb, start.parameters, data, start.posterior.weights, shape, ITERATIONS + 1, 0)
+    assert len(our_run().trace) == ITERATIONS + 1
+    for implementation in "log", "scaling":
+        # Its monitor keeps the n_iter of the constructor, whatever is set later.
+        peer = GaussianHMM(8, "full", n_iter=ITERATIONS, tol=-np.inf, random_state=0, implementation=implementation)
+        their_run = partial(peer.fit, data.evidence.points, np.diff(data.starts))
+        their_run().set_params(init_params="")
+        times = [(seconds(our_run), seconds(their_run)) for _ in range(REPEATS)]
+        assert peer.monitor_.iter == ITERATIONS
         ours, theirs = 1000 * np.median(times, axis=0) / ITERATIONS
-        print(f"{people} people: ours {ours:.2f} ms, hmmlearn {theirs:.1f} ms: {theirs / ours:.1f} times as fast.")
+        print(f"Ours {ours:.2f} ms, hmmlearn's {implementation} {theirs:.0f} ms: {theirs / ours:.0f} times as fast.")
 
 
 def fits(reference: Path) -> None:
