@@ -6,7 +6,7 @@ from time import process_time
 import numpy as np
 import polars as pl
 from hmm_reference import FEATURES, agreement, workload
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import norm

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from hmm_reference import FEATURES, composed, study, workload
 from hmmlearn.hmm import GaussianHMM
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 from threadpoolctl import threadpool_limits
 
 from nigra.models import ProgressiveHMM

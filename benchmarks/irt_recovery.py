@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 from irt_reference import workload
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 
 from nigra.models import IRTLED
 from nigra.models.irt.dose_curve import PAPER_MODELS

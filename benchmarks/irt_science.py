@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from irt_reference import item_log_likelihood, mirt_items, our_items, run_r
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 
 from nigra.models import GradedResponse
 

@@ -14,7 +14,7 @@ from time import process_time
 import numpy as np
 import polars as pl
 from irt_reference import dose_log_likelihood, item_log_likelihood, mirt_items, our_items, run_r, workload
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 from threadpoolctl import threadpool_limits
 
 from nigra.models import IRTLED, GradedResponse

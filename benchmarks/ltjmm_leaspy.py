@@ -10,7 +10,7 @@ from pathlib import Path
 from time import process_time
 
 import polars as pl
-from ltjmm_reference import parser_with_reference
+from reference import parser_with_reference
 
 from nigra.models import LTJMM
 

@@ -1,7 +1,5 @@
 """What the LTJMM's benchmarks take from the folder of reference data and workloads."""
 
-import argparse
-import os
 import runpy
 from pathlib import Path
 from typing import Any
@@ -11,12 +9,6 @@ import pandas as pd
 from nigra.models import LTJMM
 
 COVARIATES = ["baseline_age", "female"]
-
-
-def parser_with_reference(description: str | None) -> argparse.ArgumentParser:
-    parser, folder = argparse.ArgumentParser(description=description), os.environ.get("NIGRA_REFERENCE")
-    parser.add_argument("--reference", type=Path, default=folder, required=not folder, help="or set NIGRA_REFERENCE")
-    return parser
 
 
 def workload(reference: Path, people: int = 900, seed: int = 1, **settings: Any) -> tuple[LTJMM, pd.DataFrame]:

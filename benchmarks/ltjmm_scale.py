@@ -4,7 +4,8 @@ import tracemalloc
 from pathlib import Path
 from time import process_time
 
-from ltjmm_reference import parser_with_reference, workload
+from ltjmm_reference import workload
+from reference import parser_with_reference
 
 PEOPLE = (10_000, 30_000, 100_000)
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ltjmm_reference import COVARIATES, parser_with_reference, workload
+from ltjmm_reference import COVARIATES, workload
+from reference import parser_with_reference
 
 SEEDS = (1, 2, 3)
 FORMS, ADAPTATIONS = ("non-centred", "centred shift", "centred"), ("diag", "low_rank")

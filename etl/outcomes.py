@@ -35,6 +35,7 @@ def clinical_outcomes(cohort: Cohort) -> pl.DataFrame:
         .group_by("visit_id")
         .agg(again=pl.col("cognitive_state_later").max())
     )
+    is_last = pl.col("years") == pl.col("years").max().over("participant_id")
     state, again = pl.col("cognitive_state"), pl.col("again")
     return (
         visits.join(repeats, "visit_id", how="left")
@@ -47,6 +48,6 @@ def clinical_outcomes(cohort: Cohort) -> pl.DataFrame:
             hoehn_yahr_above_3=pl.col("hoehn_yahr") > 3,
             mci=(state == _MCI) & (again >= _MCI),
             dementia=(state == _DEMENTIA) & (again == _DEMENTIA),
-            death=pl.col("died") & (pl.col("years") == pl.col("years").max().over("participant_id")),
+            death=pl.when(pl.col("died").is_not_null()).then(pl.col("died") & is_last),
         )
     )

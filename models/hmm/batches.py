@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nigra.models.frames import Floats, Ints
-from nigra.models.ltjmm.lanes import LANES, aligned
+from nigra.models.lanes import LANES, aligned
 
 
 def offsets(counts: Ints) -> Ints:

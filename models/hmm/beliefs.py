@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.chain import FLOOR
-from nigra.models.hmm.linalg import invert, kernel, log_products, multiply_lower
-from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store
+from nigra.models.hmm.linalg import invert, log_products, multiply_lower
+from nigra.models.lanes import LANES, add_to, load, spread, store
 
 
 class Beliefs(NamedTuple):
@@ -30,7 +31,7 @@ class Visit(NamedTuple):
     square: Floats  # (1, LANES): the squared distance from what was expected
 
 
-@kernel
+@fast_kernel
 def filter_people(
     index: tuple[Ints, ...],
     observed: tuple[Floats, ...],
@@ -90,7 +91,7 @@ def filter_people(
                     results[3][visits[lane]] = nearest[lane]
 
 
-@kernel
+@fast_kernel
 def _read(
     visits: Ints,
     cases: Ints,
@@ -115,7 +116,7 @@ def _read(
                 seen.precision[row, column, lane] = precisions[kind, state, row, column]
 
 
-@kernel
+@fast_kernel
 def _observe(seen: Visit, mean: Floats, precision: Floats, new_mean: Floats, new_covariance: Floats) -> None:
     """Fill in the belief after a visit, from its mean and precision before, and set `seen.square`."""
     size, effects, square = len(seen.residual), len(seen.design), spread(0.0)
@@ -145,7 +146,7 @@ def _observe(seen: Visit, mean: Floats, precision: Floats, new_mean: Floats, new
     store(seen.square, (0,), square)
 
 
-@kernel
+@fast_kernel
 def _weigh(weights: Floats, lane: int, count: int) -> float:
     """Turn a lane's first `count` log densities into weights and clear the rest; return the log of their mean."""
     peak, total = -np.inf, 0.0
@@ -157,7 +158,7 @@ def _weigh(weights: Floats, lane: int, count: int) -> float:
     return float(peak + np.log(total / count))
 
 
-@kernel
+@fast_kernel
 def _merge(beliefs: Beliefs, count: int, total: Floats, mean: Floats, covariance: Floats) -> None:
     """Fill in the `total` weight and the moments of the first `count` components."""
     weights, means, covariances = beliefs
@@ -180,7 +181,7 @@ def _merge(beliefs: Beliefs, count: int, total: Floats, mean: Floats, covariance
             store(covariance, (row, column), entry)
 
 
-@kernel
+@fast_kernel
 def _record(
     lane: int,
     visit: int,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Room, across_lanes, from_lanes
-from nigra.models.hmm.linalg import kernel
-from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store, total
+from nigra.models.lanes import LANES, add_to, load, spread, store, total
 
 # No state is ever re-entered, so one whose probability underflowed to zero could not be revived by later visits.
 FLOOR = 1e-250
@@ -19,7 +19,7 @@ def powers(matrices: Floats, exponents: Ints) -> Floats:
     return result
 
 
-@kernel
+@fast_kernel
 def _raise(matrices: Floats, exponents: Ints, result: Floats) -> None:
     for index in range(len(exponents)):
         square, power, exponent = matrices[index], result[index], exponents[index]
@@ -33,7 +33,7 @@ def _raise(matrices: Floats, exponents: Ints, result: Floats) -> None:
                 _multiply(square, square)
 
 
-@kernel
+@fast_kernel
 def _multiply(left: Floats, right: Floats) -> None:
     size, product = len(left), np.zeros(left.shape)
     for row in range(size):
@@ -77,7 +77,7 @@ def forward_backward(
     return weights, np.add.reduceat(peaks + np.log(totals), starts[:-1]), from_lanes(flows, len(initial))
 
 
-@kernel
+@fast_kernel
 def _less_peaks(cases: Ints, densities: Floats, relative: Floats, peaks: Floats) -> None:
     given, target, states = densities.ravel(), relative.ravel(), densities.shape[1]
     for visit in range(len(peaks)):
@@ -89,7 +89,7 @@ def _less_peaks(cases: Ints, densities: Floats, relative: Floats, peaks: Floats)
         peaks[visit] = peak
 
 
-@kernel
+@fast_kernel
 def _pass_both_ways(
     starts: Ints,
     cases: Ints,

@@ -15,7 +15,7 @@ from nigra.models.hmm.beliefs import Beliefs, Visit, filter_people
 from nigra.models.hmm.chain import forward_backward, powers, viterbi
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.ltjmm.lanes import LANES
+from nigra.models.lanes import LANES
 
 
 @dataclass(frozen=True)

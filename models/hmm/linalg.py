@@ -1,23 +1,15 @@
 """Stacks of small symmetric matrices, for which a LAPACK call costs more than its arithmetic."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Bools, Floats, Ints
-from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store
+from nigra.models.lanes import LANES, add_to, load, spread, store
 
 
-def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function. Sums may be reordered, which lets them vectorise; infinities and NaN keep their meaning."""
-    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
-    compiled: Callable[P, R] = njit(cache=True, nogil=True, **options)(function)
-    return compiled
-
-
-@kernel
+@fast_kernel
 def invert(matrix: Floats, pivots: Floats) -> None:
     """Invert each lane's positive definite matrix in place, reading and writing only its lower triangle.
 
@@ -40,7 +32,7 @@ def invert(matrix: Floats, pivots: Floats) -> None:
         store(pivots, (last,), pivot)
 
 
-@kernel
+@fast_kernel
 def multiply_lower(matrix: Floats, vector: Floats, result: Floats, size: int) -> None:
     """Fill in each lane's symmetric `matrix` times its `vector`, from the first `size` rows of the lower triangle."""
     for row in range(size):
@@ -52,7 +44,7 @@ def multiply_lower(matrix: Floats, vector: Floats, result: Floats, size: int) ->
         store(result, (row,), product + load(matrix, (row, row)) * given)
 
 
-@kernel
+@fast_kernel
 def log_products(left: Floats, right: Floats, result: Floats) -> None:
     """Fill in each lane's log of the product of both arrays' entries, with few logarithms and no overflow."""
     for lane in range(LANES):
@@ -64,7 +56,7 @@ def log_products(left: Floats, right: Floats, result: Floats) -> None:
         result[lane] += np.log(product)
 
 
-@kernel
+@fast_kernel
 def _invert_each(stack: Floats, result: Floats, log_determinants: Floats) -> None:
     size = stack.shape[1]
     matrix, pivots = np.empty((size, size, LANES)), np.empty((size, LANES))
@@ -91,7 +83,7 @@ def inverses(matrices: Floats) -> tuple[Floats, Floats]:
     return result, log_determinants
 
 
-@kernel
+@fast_kernel
 def four_products(matrix: Floats, row: int, first: int, vector: Floats, count: int) -> Any:
     """Four rows from column `first` on, times `count` entries of each lane's vector. The last row fills in."""
     last = len(matrix) - 1
@@ -111,7 +103,7 @@ def four_products(matrix: Floats, row: int, first: int, vector: Floats, count: i
     return a, b, c, d
 
 
-@kernel
+@fast_kernel
 def add_product(matrix: Floats, vector: Floats, result: Floats) -> None:
     """Add the first columns of `matrix` times each lane's `vector` to `result`."""
     first = int(np.int64(0))  # a literal 0 would be compiled apart
@@ -121,7 +113,7 @@ def add_product(matrix: Floats, vector: Floats, result: Floats) -> None:
                 add_to(result, (row + step,), product)
 
 
-@kernel
+@fast_kernel
 def multiply_each(matrices: Floats, which: Ints, vectors: Floats) -> Floats:
     """`matrices[which[n]] @ vectors[n]` for each n, without copying a matrix per vector."""
     result = np.empty(vectors.shape)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Batches, Room, from_lanes
-from nigra.models.hmm.linalg import kernel
 from nigra.models.hmm.personal import Effects, gather, pair_weights
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store, total
+from nigra.models.lanes import LANES, add_to, load, spread, store, total
 
 NEGLIGIBLE = 1e-10
 BUFFER = 256  # cases at a time, which stay in the cache for all the states
@@ -26,7 +26,7 @@ def second_moments(data: Sequences, weights: Floats, effects: Effects, powers: I
     return from_lanes(sums, width)[:, :, :width]
 
 
-@kernel
+@fast_kernel
 def _add_squares(
     cases: tuple[Floats, Ints, Ints, Ints], weights: Floats, means: Floats, columns: Ints, buffer: Floats, sums: Floats
 ) -> None:
@@ -52,7 +52,7 @@ def _add_squares(
                     _add_gram(buffer[:count], sums[pattern, state])
 
 
-@kernel
+@fast_kernel
 def _add_gram(rows: Floats, result: Floats) -> None:
     for row in range(0, len(result), 4):
         own, lane = row // LANES, row & (LANES - 4)
@@ -68,7 +68,7 @@ def _add_gram(rows: Floats, result: Floats) -> None:
                 add_to(result, (row + step, chunk), value)
 
 
-@kernel
+@fast_kernel
 def _add_spreads(
     batches: Batches, weights: Floats, spreads: Floats, powers: Ints, shares: Floats, pairs: Floats, sums: Floats
 ) -> None:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Batches, Room
-from nigra.models.hmm.linalg import add_product, four_products, invert, kernel, log_products, multiply_lower
+from nigra.models.hmm.linalg import add_product, four_products, invert, log_products, multiply_lower
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.ltjmm.lanes import LANES, add_to, load, spread, store
+from nigra.models.lanes import LANES, add_to, load, spread, store
 
 
 class Effects(NamedTuple):
@@ -54,7 +55,7 @@ def infer_effects(
     return result, densities, precisions
 
 
-@kernel
+@fast_kernel
 def _forms(means: Floats, drug_effects: Floats, precisions: Floats, normalisers: Floats) -> Floats:
     """Each pattern's and state's log density, as the coefficients of the packed products of a case's values."""
     patterns, states, size, _ = precisions.shape
@@ -78,7 +79,7 @@ def _forms(means: Floats, drug_effects: Floats, precisions: Floats, normalisers:
     return forms
 
 
-@kernel
+@fast_kernel
 def _infer_blocks(
     batches: Batches,
     emission: tuple[Floats, ...],
@@ -119,7 +120,7 @@ def _infer_blocks(
             _fill_densities(batches, group, form, powers, mean, spreads, vector, shares, pairs, densities)
 
 
-@kernel
+@fast_kernel
 def _unseat(people: Ints, prior: Floats, mean: Floats, covariance: Floats, pivots: Floats, effects: Effects) -> None:
     """Copy the posterior of a block's `people` out of the lanes."""
     means, variances, divergences, _ = effects
@@ -136,7 +137,7 @@ def _unseat(people: Ints, prior: Floats, mean: Floats, covariance: Floats, pivot
         divergences[person] = divergence / 2
 
 
-@kernel
+@fast_kernel
 def gather(batches: Batches, group: int, weights: Floats, shares: Floats) -> None:
     """Fill in `shares` (slots, states, LANES) with the weights of a group's cases."""
     cases = batches.cases[batches.slots[group] : batches.slots[group + 1]]
@@ -150,7 +151,7 @@ def gather(batches: Batches, group: int, weights: Floats, shares: Floats) -> Non
                     shares[slot, state, lane] = weights[case, state]
 
 
-@kernel
+@fast_kernel
 def pair_weights(values: Floats, powers: Ints, shares: Floats, result: Floats) -> None:
     """Fill in (pairs, states, LANES) with each pair's multipliers, weighted and summed over a group's slots."""
     size = values.shape[1] - 2
@@ -163,7 +164,7 @@ def pair_weights(values: Floats, powers: Ints, shares: Floats, result: Floats) -
             store(result, (pair, state), weight)
 
 
-@kernel
+@fast_kernel
 def _add_information(
     batches: Batches,
     group: int,
@@ -208,7 +209,7 @@ def _add_information(
                 store(matrix, (top + row, left + column), entry)
 
 
-@kernel
+@fast_kernel
 def _fill_densities(
     batches: Batches,
     group: int,

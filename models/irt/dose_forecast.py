@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt import quadrature as q
-from nigra.models.irt.compiled import kernel
 from nigra.models.irt.estimates import Z_95
 
 SPACING, DEPTH = 1.3, 9.0
@@ -24,7 +24,7 @@ def dose_quantiles(years: Floats, doses: Floats, spans: Ints, priors: Floats, st
     return result.clip(0)
 
 
-@kernel
+@fast_kernel
 def _solve(
     years: Floats,
     doses: Floats,

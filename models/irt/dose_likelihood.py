@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt import quadrature as q
-from nigra.models.irt.compiled import kernel
 from nigra.models.irt.dose_curve import Covariates
 
 SPACING, DEPTH = 0.95, 14.0
@@ -35,7 +35,7 @@ def person_likelihoods(courses: Courses, priors: Floats) -> tuple[Floats, Floats
     return values, gradients, hessians
 
 
-@kernel
+@fast_kernel
 def _integrate(
     months: Floats,
     doses: Floats,

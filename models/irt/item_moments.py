@@ -6,8 +6,8 @@ categories at each node, and no matrix for any one person.
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
-from nigra.models.irt.compiled import kernel
 
 NEGLIGIBLE = 1e-7  # a posterior weight
 
@@ -32,7 +32,7 @@ def score_moments(
     return means, half + half.T
 
 
-@kernel
+@fast_kernel
 def _means(patterns: Ints, firsts: Ints, posterior: Floats, derivatives: Floats, places: Ints, means: Floats) -> None:
     for pattern in range(len(posterior)):
         for item in range(len(firsts)):
@@ -45,7 +45,7 @@ def _means(patterns: Ints, firsts: Ints, posterior: Floats, derivatives: Floats,
                     means[pattern, places[category, part]] += total
 
 
-@kernel
+@fast_kernel
 def _half_square(
     patterns: Ints,
     firsts: Ints,

@@ -8,8 +8,8 @@ If every other log rate alone gives another answer, the outer step is halved.
 
 import numpy as np
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats
-from nigra.models.irt.compiled import kernel
 
 # A person's prior: the means and the precision matrix of (log start, log rate), their ceiling, and the noise.
 MEAN_START, MEAN_RATE, PRECISION_START, PRECISION_CROSS, PRECISION_RATE, CEILING, LOG_NOISE = range(7)
@@ -24,7 +24,7 @@ FINEST = 100.0  # the most that a horizon may multiply a curvature by
 REFINEMENTS = 5
 
 
-@kernel
+@fast_kernel
 def _misfit(months: Floats, doses: Floats, prior: Floats, off_start: float, off_rate: float) -> tuple[float, ...]:
     """Minus the log density, its two derivatives, and the Gauss-Newton curvatures (start, cross, rate)."""
     start, rate = np.exp(prior[MEAN_START] + off_start), np.exp(prior[MEAN_RATE] + off_rate)
@@ -45,7 +45,7 @@ def _misfit(months: Floats, doses: Floats, prior: Floats, off_start: float, off_
     return value, by_start, by_rate, first, cross, second
 
 
-@kernel
+@fast_kernel
 def _find_mode(months: Floats, doses: Floats, prior: Floats) -> tuple[float, float, float, float]:
     """Both factors at the mode, minus the log density there, and the curvature of the log rate's marginal."""
     off_start = off_rate = 0.0
@@ -67,7 +67,7 @@ def _find_mode(months: Floats, doses: Floats, prior: Floats) -> tuple[float, flo
     return off_start, off_rate, best, second - cross * cross / first
 
 
-@kernel
+@fast_kernel
 def _walk(
     months: Floats,
     doses: Floats,
@@ -143,7 +143,7 @@ def _walk(
     return count, np.log(total * rate_step) - reference + constant, abs(alternating) / total
 
 
-@kernel
+@fast_kernel
 def place_nodes(
     months: Floats, doses: Floats, prior: Floats, horizon: float, spacing: float, depth: float, nodes: Floats
 ) -> tuple[int, float]:

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
+from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
-from nigra.models.irt.compiled import kernel
 from nigra.models.irt.items import MISSING, Item, categories
 
 GRID = np.linspace(-10, 10, 501)
@@ -53,7 +53,7 @@ class Severity:
         }
 
 
-@kernel
+@fast_kernel
 def _summarise(table: Floats, rows: Ints, grid: Floats, result: Floats) -> None:
     size, step = len(grid), grid[1] - grid[0]
     density = np.empty(size)

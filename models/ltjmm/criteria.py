@@ -10,9 +10,9 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from nigra.models.frames import Floats
+from nigra.models.lanes import LANES
 from nigra.models.ltjmm.cohort import Cohort
 from nigra.models.ltjmm.kalman import run_filter
-from nigra.models.ltjmm.lanes import LANES
 from nigra.models.ltjmm.parameters import Effects, Parameters
 
 MAX_DRAWS = 1024

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nigra.models.compiled import kernel
 from nigra.models.frames import Floats, Ints
+from nigra.models.lanes import LANES, aligned, into_lanes, load, spread, store
 from nigra.models.ltjmm.cohort import Cohort
-from nigra.models.ltjmm.lanes import LANES, aligned, into_lanes, kernel, load, spread, store
 from nigra.models.ltjmm.parameters import Effects, Parameters
 
 MEAN, VARIANCE = range(2)

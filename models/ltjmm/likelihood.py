@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nigra.models.compiled import kernel
 from nigra.models.frames import Floats, Ints
+from nigra.models.lanes import LANES, add_to, aligned, into_lanes, load, spread, store, total
 from nigra.models.ltjmm.cohort import Cohort
-from nigra.models.ltjmm.lanes import LANES, add_to, aligned, into_lanes, kernel, load, spread, store, total
 from nigra.models.ltjmm.parameters import Effects
 
 # The planes of the workspace, and the rows of its VECTORS plane.

@@ -18,9 +18,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nigra.models.compiled import kernel
 from nigra.models.frames import Floats
 from nigra.models.ltjmm.cohort import Cohort, Units
-from nigra.models.ltjmm.lanes import kernel
 from nigra.models.ltjmm.likelihood import log_likelihood, summarise, workspace
 from nigra.models.ltjmm.parameters import Effects, Parameters
 

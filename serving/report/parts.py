@@ -68,6 +68,12 @@ class Table:
         return ([_text(cell) for cell in row] for row in self.frame.iter_rows())
 
 
+def p_value(column: str) -> pl.Expr:
+    """A column of p-values as a table shows them."""
+    value = pl.col(column)
+    return pl.when(value < 0.001).then(pl.lit("< 0.001")).otherwise(value.round(3).cast(pl.String))
+
+
 def _text(cell: object) -> str:
     match cell:
         case None:

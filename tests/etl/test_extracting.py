@@ -61,6 +61,10 @@ def test_clinical_outcomes(ingested):
     }
 
 
+def test_death_is_unknown_where_the_source_does_not_say(ingested):
+    assert export(ingested(VISITS.replace("yes", "")), "off")[0]["death"].to_list() == [None, None, None, False, False]
+
+
 def test_a_diff_counts_changes_and_not_moved_lines(ingested):
     old = ingested(VISITS)
     header, *rows = VISITS.replace("300,4,3", "350,5,").splitlines()

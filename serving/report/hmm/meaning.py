@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from nigra.etl.outcomes import OUTCOMES
 from nigra.models.hmm import analysis
-from nigra.serving.report.hmm.staged import Staged, p_value, with_domains
-from nigra.serving.report.parts import Plot, Table
+from nigra.serving.report.hmm.staged import Staged, with_domains
+from nigra.serving.report.parts import Plot, Table, p_value
 
 _OUTCOME_TITLES = {"hoehn_yahr_above_3": "Hoehn and Yahr above 3", "mci": "Mild cognitive impairment"}
 _TURNED = {"Dependence": "Schwab and England", "Cognitive impairment": "the MoCA"}

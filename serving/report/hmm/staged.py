@@ -54,8 +54,3 @@ class Staged:
 
 def with_domains(visits: pl.DataFrame) -> pl.DataFrame:
     return visits.with_columns(domain_scores(visits))
-
-
-def p_value(column: str) -> pl.Expr:
-    value = pl.col(column)
-    return pl.when(value < 0.001).then(pl.lit("< 0.001")).otherwise(value.round(3).cast(pl.String))

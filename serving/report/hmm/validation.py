@@ -10,8 +10,8 @@ from nigra.etl.load import mappings
 from nigra.models.hmm import analysis
 from nigra.models.hmm.domains import DOMAINS, domain_scores
 from nigra.models.hmm.matching import match
-from nigra.serving.report.hmm.staged import FEWEST_PEOPLE, Staged, p_value, with_domains
-from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, RED, Plot, Table
+from nigra.serving.report.hmm.staged import FEWEST_PEOPLE, Staged, with_domains
+from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, RED, Plot, Table, p_value
 
 _PANELS = 6
 _STYLES = [(GREY, "o"), (BLUE, "s"), (ORANGE, "^"), (GREEN, "D"), (RED, "v")]

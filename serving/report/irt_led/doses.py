@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from nigra.models.irt import dose_checks
 from nigra.models.irt.estimates import summary_table
 from nigra.models.irt.model import IRTLED
-from nigra.serving.report.hmm.staged import p_value
+from nigra.serving.report.drawing import profiles, some_people
 from nigra.serving.report.irt_led.examined import Examined
-from nigra.serving.report.ltjmm.drawing import profiles, some_people
-from nigra.serving.report.parts import BLUE, GREY, RED, Plot, Table
+from nigra.serving.report.parts import BLUE, GREY, RED, Plot, Table, p_value
 
 GROUPS = {False: ("trained on", GREY), True: ("held out", RED)}
 COVARIATES = {1: "no covariates", 2: "age", 3: "age and severities"}

@@ -15,9 +15,8 @@ from nigra.models.irt.invariance import differential_functioning
 from nigra.models.irt.item_checks import item_fit
 from nigra.models.irt.item_patterns import item_curves, rating_shares
 from nigra.models.irt.progression import untreated_exams
-from nigra.serving.report.hmm.staged import p_value
 from nigra.serving.report.irt_led.examined import DIMENSIONS, Examined, item_label
-from nigra.serving.report.parts import GREY, Plot, Table
+from nigra.serving.report.parts import GREY, Plot, Table, p_value
 
 FEWEST_BEHIND_A_DOT = 1.5  # exams
 

@@ -10,7 +10,7 @@ from scipy.stats import gaussian_kde
 
 from nigra.models.ltjmm import trajectories
 from nigra.models.ltjmm.model import LTJMM
-from nigra.serving.report.ltjmm.drawing import by_cohort, correlation_plot
+from nigra.serving.report.drawing import by_cohort, correlation_plot
 from nigra.serving.report.parts import Plot, Table
 
 FEWEST_FOR_DENSITY = 5

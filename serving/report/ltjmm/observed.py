@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from nigra.etl.load import mappings
 from nigra.models.ltjmm import description
 from nigra.serving.recipes.ltjmm import PRESETS
-from nigra.serving.report.ltjmm.drawing import (
+from nigra.serving.report.drawing import (
     by_cohort,
     cohort_key,
     correlation_plot,

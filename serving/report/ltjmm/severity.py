@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from nigra.models.ltjmm import trajectories
 from nigra.models.ltjmm.model import LTJMM
-from nigra.serving.report.ltjmm.drawing import MOST_LABELLED, cohort_key, heat_map, per_outcome, profiles, some_people
+from nigra.serving.report.drawing import MOST_LABELLED, cohort_key, heat_map, per_outcome, profiles, some_people
 from nigra.serving.report.parts import GREY, Plot
 
 FEW, MANY = 10, 200  # people in a figure; more would be a blot

@@ -1,4 +1,4 @@
-"""What the LTJMM's figures share."""
+"""What the chapters' figures share."""
 
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,9 +1,8 @@
 """A SIMD number for numba kernels: one operation on `LANES` floats at once.
 
-The matrices of this model are too small to vectorise along a row, but every person (or posterior draw) goes through
+The models' matrices are too small to vectorise along a row, but every person (or posterior draw) goes through
 the same arithmetic. So arrays keep `LANES` of them in their last axis, and a kernel reads as if written for one.
-LLVM maps the type onto whatever vector registers the machine has. numba's cache does not watch this file: after
-changing it, delete the folder's `__pycache__`.
+LLVM maps the type onto whatever vector registers the machine has.
 """
 
 import operator
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -21,12 +20,6 @@ from nigra.models.frames import Floats
 LANES = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _CACHE_LINE = 64
-
-
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile `function` once per installation, to run without the GIL."""
-    compiled: Function = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    return compiled
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
