@@ -9,7 +9,7 @@ from nigra.etl.read.recognise import matches
 from nigra.schemas.mapping import PERSON_ROLES, VISIT_ROLES, Grid, Mapping, Schedule
 
 NOT_A_VISIT = Finding("ignored", "not_a_visit", "its label is that of a log, not of a visit", costs_row=True)
-BLANK_FORM = Finding("ignored", "blank_form", "a form with nothing filled in", costs_row=True)
+BLANK_FORM = Finding("ignored", "blank_form", "a form with no value that can be used", costs_row=True)
 NO_VISIT = Finding("ignored", "no_visit", "nothing was measured at a visit with this label", costs_row=True)
 NO_TIME = Finding("rejected", "no_time", "its visit has no date and no place in the schedule", costs_row=True)
 UNDATED = Finding("repaired", "undated_visit", "its visit has no date, so the scheduled month is used")
