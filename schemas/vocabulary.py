@@ -26,10 +26,11 @@ CODED_ROLES: dict[str, dict[str, str] | dict[str, bool]] = {
 # Columns that stand beside concepts in a table of visits, at one stage or another.
 RESERVED_NAMES = frozenset(
     """
-    age baseline baseline_age birth cohort date dbs dbs_years education_years enrolled female file has_dbs held_out
-    dementia dyskinesia fluctuation_impact hoehn_yahr_above_3 mci motor_fluctuations synthetic due_years
-    affected_side death diagnosis died exam_left_out fills_gaps is_patient low_education reported
-    label ledd ledd_complete ledd_known line med_state participant_id precedence preference sex source source_id time
-    treatment_start treatment_start_years visit visit_id years
+    affected_side age baseline baseline_age birth cohort concept date dbs dbs_years death dementia diagnosis died drug
+    due_years dyskinesia education_years enrolled exam_left_out female file fills_gaps flags fluctuation_impact has_dbs
+    held_out hoehn_yahr_above_3 is_patient label latent_time ledd ledd_complete ledd_known line low_education mci
+    measures med_state motor_fluctuations participant participant_id precedence prefer_filled prefer_latest preference
+    reason reported sex source source_id start state stop synthetic time time_shift treatment_start
+    treatment_start_years unit value visit visit_id visit_time years
     """.split()
 )

@@ -107,7 +107,9 @@ class _Reading:
         elif its_table is not fit.table:
             raise InputError(f"{rival.name} and {file.name} are two layouts of one table; remove the older one.")
         else:
-            fits = [fit] if self.mappings is BUILT_IN else with_other_tables(fit, file.name)
+            fits = with_other_tables(fit, file.name)
+            if self.mappings is BUILT_IN:  # a study's files repeat facts such as sex, each in its own coding
+                fits = [fit, *(other for other in fits[1:] if other.table.where)]
             extract.frames += read_rows(fits, sheet, extract.findings)
 
     def _refuse_misfits(self) -> None:

@@ -101,7 +101,7 @@ def best_fit(file_name: str, headers: Iterable[Header], mappings: Iterable[Mappi
 
 
 def with_other_tables(best: Fit, file_name: str) -> list[Fit]:
-    """`best`, and the other tables of a user's mapping that the file has whole."""
+    """`best`, and the other tables of its mapping that the file has whole."""
     fits = [best]
     for table in best.mapping.tables:
         fit = replace(best, table=table)

@@ -26,6 +26,7 @@ HVLT = {
 }
 BENTON = items("Benton", numbered("benton", "Benton", range(1, 31)), 1)
 LNS = items("LNS", numbered("lns", "LNS", [f"{length}{trial}" for length in range(1, 8) for trial in "abc"]), 1)
+_T_SCORED = ("hvlt_recall", "hvlt_delayed", "hvlt_retention", "hvlt_discrimination", "semantic_fluency", "sdmt")
 
 CONCEPTS = {
     **MOCA,
@@ -53,5 +54,15 @@ CONCEPTS = {
     "fluency_vegetables": Concept(description="Vegetables named", minimum=0, maximum=100, step=1),
     "fluency_fruit": Concept(description="Fruits named", minimum=0, maximum=100, step=1),
     "sdmt": Concept(description="Symbol digit modalities", minimum=0, maximum=110, step=1, worse="lower"),
+    **{f"{name}_t": Concept(description=f"T score of {name}", minimum=-100, maximum=200) for name in _T_SCORED},
+    **{
+        f"{name}_scaled": Concept(description=f"Scaled score of {name}", minimum=-20, maximum=40)
+        for name in ("benton", "lns")
+    },
+    **items(
+        "Cognitive categorisation",
+        {"cognitive_decline": "Decline is noted", "cognitive_disability": "It impairs function"},
+        1,
+    ),
     "cognitive_state": Concept(description="1 normal, 2 MCI, 3 dementia", minimum=1, maximum=3, step=1, worse="higher"),
 }

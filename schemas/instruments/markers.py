@@ -40,6 +40,8 @@ CONCEPTS = {
     "csf_total_tau": _csf("total tau", "higher"),
     "csf_phospho_tau": _csf("phosphorylated tau", "higher"),
     "csf_nfl": _csf("neurofilament light", "higher"),
+    "serum_nfl": Concept(description="Serum neurofilament light", unit="pg/mL", minimum=0, worse="higher"),
+    "apoe_e4": Concept(description="Copies of APOE e4", minimum=0, maximum=2, step=1),
     "csf_haemoglobin": Concept(description="CSF haemoglobin, a sign of blood in the sample", unit="ng/mL", minimum=0),
     "csf_seed_amplification": Concept(description="Alpha-synuclein seeding: 1 positive", minimum=0, maximum=1, step=1),
 }

@@ -52,6 +52,8 @@ CONCEPTS = {
     **items("MDS-UPDRS II", PART_2, 4),
     **items("MDS-UPDRS III", PART_3, 4, in_state=True),
     **items("MDS-UPDRS IV", PART_4, 4),
+    "mds_updrs_1_rater": total("MDS-UPDRS 1.1 to 1.6", PART_1_RATER, (0, 24), worse=None),
+    "mds_updrs_1_patient": total("MDS-UPDRS 1.7 to 1.13", PART_1_PATIENT, (0, 28), worse=None),
     "mds_updrs_1": total("MDS-UPDRS Part I", PART_1_RATER | PART_1_PATIENT, (0, 52)),
     "mds_updrs_2": total("MDS-UPDRS Part II", PART_2, (0, 52)),
     "mds_updrs_3": total("MDS-UPDRS Part III", PART_3, (0, 132), in_state=True),

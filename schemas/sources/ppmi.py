@@ -48,9 +48,15 @@ _PART_3 = """
     NP3KTRML NP3RTARU NP3RTALU NP3RTARL NP3RTALL NP3RTALJ NP3RTCON"""
 _PART_2 = "NP2SPCH NP2SALV NP2SWAL NP2EAT NP2DRES NP2HYGN NP2HWRT NP2HOBB NP2TURN NP2TRMR NP2RISE NP2WALK NP2FREZ"
 _MOTOR = [
-    _form(items(mds_updrs.PART_1_RATER, "NP1COG NP1HALL NP1DPRS NP1ANXS NP1APAT NP1DDS"), **_UNABLE_TO_RATE),
     _form(
-        items(mds_updrs.PART_1_PATIENT, "NP1SLPN NP1SLPD NP1PAIN NP1URIN NP1CNST NP1LTHD NP1FATG"), **_UNABLE_TO_RATE
+        items(mds_updrs.PART_1_RATER, "NP1COG NP1HALL NP1DPRS NP1ANXS NP1APAT NP1DDS")
+        | {"mds_updrs_1_rater": optional("NP1RTOT")},
+        **_UNABLE_TO_RATE,
+    ),
+    _form(
+        items(mds_updrs.PART_1_PATIENT, "NP1SLPN NP1SLPD NP1PAIN NP1URIN NP1CNST NP1LTHD NP1FATG")
+        | {"mds_updrs_1_patient": optional("NP1PTOT")},
+        **_UNABLE_TO_RATE,
     ),
     _form(items(mds_updrs.PART_2, _PART_2) | {"mds_updrs_2": optional("NP2PTOT")}, **_UNABLE_TO_RATE),
     _form(
@@ -72,16 +78,37 @@ _MOTOR = [
 _MOCA = """
     MCAALTTM MCACUBE MCACLCKC MCACLCKN MCACLCKH MCALION MCARHINO MCACAMEL MCAFDS MCABDS MCAVIGIL MCAVF MCAREC1 MCAREC2
     MCAREC3 MCAREC4 MCAREC5 MCADATE MCAMONTH MCAYR MCADAY MCAPLACE MCACITY MCASER7 MCASNTNC MCAABSTR"""
+_HVLT_T_SCORES = items(
+    (f"hvlt_{name}_t" for name in ("recall", "delayed", "retention", "discrimination")),
+    (optional(f"DVT_{name}") for name in ("TOTAL_RECALL", "DELAYED_RECALL", "RETENTION", "RECOG_DISC_INDEX")),
+)
 _COGNITION = [
     _form(items(cognition.MOCA, _MOCA) | {"moca": "MCATOT"}),
-    _form(items(cognition.HVLT, "HVLTRT1 HVLTRT2 HVLTRT3 HVLTRDLY HVLTREC HVLTFPRL HVLTFPUN")),
-    _form(items(cognition.BENTON, (f"BJLOT{n}" for n in range(1, 31))) | {"benton": "JLO_TOTRAW"}),
-    _form({name: name.upper().replace("_", "") for name in cognition.LNS} | {"lns": "LNS_TOTRAW"}),
+    _form(items(cognition.HVLT, "HVLTRT1 HVLTRT2 HVLTRT3 HVLTRDLY HVLTREC HVLTFPRL HVLTFPUN") | _HVLT_T_SCORES),
     _form(
-        {"semantic_fluency": "VLTANIM", "fluency_vegetables": optional("VLTVEG"), "fluency_fruit": optional("VLTFRUIT")}
+        items(cognition.BENTON, (f"BJLOT{n}" for n in range(1, 31)))
+        | {"benton": "JLO_TOTRAW", "benton_scaled": optional("DVS_JLO_MSSAE")}
     ),
-    _form({"sdmt": "SDMTOTAL"}),
-    _form({"cognitive_state": "COGSTATE"}),
+    _form(
+        {name: name.upper().replace("_", "") for name in cognition.LNS}
+        | {"lns": "LNS_TOTRAW", "lns_scaled": optional("DVS_LNS")}
+    ),
+    _form(
+        {
+            "semantic_fluency": "VLTANIM",
+            "semantic_fluency_t": optional("DVT_SFTANIM"),
+            "fluency_vegetables": optional("VLTVEG"),
+            "fluency_fruit": optional("VLTFRUIT"),
+        }
+    ),
+    _form({"sdmt": "SDMTOTAL", "sdmt_t": optional("DVT_SDM")}),
+    _form(
+        {
+            "cognitive_state": "COGSTATE",
+            "cognitive_decline": optional("COGDECLN"),
+            "cognitive_disability": optional("FNCDTCOG"),
+        }
+    ),
 ]
 
 _GDS = """
@@ -107,6 +134,8 @@ _SPELT_OUT = {"Baseline Collection": "BL", "Screening Visit": "SC"} | {
     f"Visit {n:02}": f"V{n:02}" for n in range(1, 24)
 }
 _SAMPLE = {"participant": "PATNO", "label": coded("CLINICAL_EVENT", _SPELT_OUT), "prefer_latest": "RUNDATE"}
+_RESULT = {**_SAMPLE, "measure": "TESTNAME", "value": "TESTVALUE"}
+_E4_COPIES = {"e4/e4": 2, "e4/e?": 1, "e?/e4": 1, "e?/e?": 0}
 _MARKERS: list[Entry] = [
     _form(
         items(markers.SBR, ([f"DATSCAN_{region}", region] for region in _REGIONS)),
@@ -115,10 +144,8 @@ _MARKERS: list[Entry] = [
     _form(items(markers.SBR_WHITE_MATTER, (f"{region}_REF_CWM" for region in _REGIONS)), time=optional("DATSCAN_DATE")),
     # RUNDATE dates the assay, not the visit. The other names of these analytes are other assays.
     {
-        **_SAMPLE,
+        **_RESULT,
         "where": {"TYPE": "Cerebrospinal Fluid"},
-        "measure": "TESTNAME",
-        "value": "TESTVALUE",
         "unit": "UNITS",
         "measures": {
             "csf_alpha_synuclein": "CSF Alpha-synuclein",
@@ -129,6 +156,8 @@ _MARKERS: list[Entry] = [
             "csf_nfl": "NFL",
         },
     },
+    {**_RESULT, "where": {"TYPE": "Serum"}, "unit": "UNITS", "measures": {"serum_nfl": "NfL"}},
+    {**_RESULT, "where": {"TYPE": "DNA"}, "measures": {"apoe_e4": coded("APOE Genotype", _E4_COPIES)}},
     {
         **_SAMPLE,
         "measures": {"csf_seed_amplification": coded("SAA_Status", {"Positive": 1, "Negative": 0, "Inconclusive": ""})},

@@ -153,8 +153,14 @@ def test_assays_keep_to_their_fluid_unit_and_latest_run(read):
 
     rows = [assay("BL", 100), assay("BL", 110, RUNDATE="2019-05-20"), assay("V02", "<80")]
     rows += [assay("V04", 0.1, UNITS="ng/mL"), assay("V06", 5, TYPE="Plasma")]
+    rows += [
+        assay("BL", 12.5, TYPE="Serum", TESTNAME="NfL"),
+        assay("SC", "e3/e4", TYPE="DNA", TESTNAME="ApoE Genotype", UNITS=""),
+    ]
     ppmi = read({"Current_Bio.csv": rows, "Pilot_Bio.csv": [assay("V08", 1)]})
     assert ppmi.values("csf_total_tau") == {"BL": 110}
+    assert (ppmi.values("serum_nfl"), ppmi.values("csf_nfl"), ppmi.values("apoe_e4")) == ({"BL": 12.5}, {}, {"BL": 1})
+    assert ppmi.source.files.select("rows_read", "rows_used").row(0) == (7, 3)
     assert {"censored", "other_unit", "not_mapped"} <= ppmi.codes
 
 
