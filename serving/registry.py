@@ -193,6 +193,8 @@ def _write_artifacts(bundle: Bundle, scratch: Path) -> Path:
         signature=ModelSignature(Schema([*inputs])),
     )
     pl.DataFrame(bundle.model.summary()).write_csv(scratch / "run" / "summary.csv")
+    for path in scratch.rglob("*"):  # the copied code keeps its installed permissions
+        path.chmod(0o700 if path.is_dir() else 0o600)
     return scratch / "run"
 
 

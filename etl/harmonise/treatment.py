@@ -30,11 +30,11 @@ def doses(
     # An unreadable dose is NaN, which polars puts above 0: it shows treatment, and no dose.
     stated, examined_treated = pl.col("stated"), pl.col("examined_treated")
     has_no_drug = pl.col("ledd_known").is_null()
+    lists_a_dose = pl.col("is_listed") & (pl.col("ledd_known") > 0)
     says_none = (stated == 0) | (pl.col("is_listed") & has_no_drug)
     visits = visits.with_columns(
-        is_on_drug=(pl.col("is_ongoing") | (stated > 0) | (pl.col("is_listed") & (pl.col("ledd_known") > 0))).fill_null(
-            False
-        ),
+        is_on_drug=(pl.col("is_ongoing") | (stated > 0) | lists_a_dose).fill_null(False),
+        is_newly_treated=(examined_treated & (pl.col("exam_precedence") > Precedence.HISTORY)).fill_null(False),
         said_treated=pl.coalesce(pl.when(stated > 0).then(True), examined_treated, pl.when(says_none).then(False)),
     )
     last_said = pl.col("said_treated").forward_fill().over("source_id").fill_null(not mapping.complete_medication_log)
@@ -46,10 +46,11 @@ def doses(
             False,
         )
     )
+    stored = pl.when((pl.col("stored") > 0) | ~pl.col("is_newly_treated")).then("stored")
     from_log = pl.when("ledd_complete").then("ledd_known")
     visits = visits.with_columns(
         ledd=pl.coalesce(
-            pl.when(stated > 0).then(stated.fill_nan(None)), pl.when("is_untreated").then(0.0), from_log, "stored"
+            pl.when(stated > 0).then(stated.fill_nan(None)), pl.when("is_untreated").then(0.0), from_log, stored
         )
     )
     findings.add(NO_DOSE, visits.filter(examined_treated, pl.col("ledd").is_null(), has_no_drug, says_none | has_log))
@@ -103,7 +104,7 @@ def _stored_doses(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def with_states(frame: pl.DataFrame, visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
-    """`frame` with a state on every row: the stated one, else untreated if the dose shows that, else the assumed."""
+    """`frame` with a state on every row: the stated or assumed one, else untreated if the dose shows that."""
     if (is_exam := _is_exam(frame, mapping)) is None:
         return frame
     stated = pl.col("med_state") if "med_state" in frame.columns else pl.lit(None, pl.String)

@@ -205,6 +205,7 @@ assert "pymc" not in sys.modules
 def test_the_stores_hold_no_pickle_no_requirement_of_nigra_and_no_id(demo):
     stored = [path for name in ("mlflow", "prefect") for path in (demo / name).rglob("*") if path.is_file()]
     assert not [path for path in stored if path.suffix in (".pkl", ".pickle")]
+    assert not [path for path in stored if path.stat().st_mode & 0o077]
     requirements = [path for path in stored if path.name in ("requirements.txt", "conda.yaml")]
     assert len(requirements) >= 8
     assert not any("nigra" in path.read_text() for path in requirements)

@@ -36,7 +36,9 @@ def test_a_new_dose_is_known_only_if_every_stored_prescription_is_repeated(joine
 
 
 def test_a_new_exam_replaces_one_that_it_contradicts_and_adds_to_one_that_it_does_not(joined):
-    observed = joined("1,BL,01/2015,ON,1,99\n1,V04,01/2016,ON,1,20\n", "").observed(["mds_updrs_3"])
+    source = joined("1,BL,01/2015,ON,1,99\n1,V04,01/2016,ON,1,20\n", "")
+    assert source.visits["ledd"].to_list() == [None, 700]
+    observed = source.observed(["mds_updrs_3"])
     assert sorted(observed.select("visit_id", "med_state", "value").rows()) == [
         ("ppmi:1:BL", "on", 99),
         ("ppmi:1:V04", "off", 40),

@@ -39,7 +39,7 @@ def train(
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Fit a model, log its run in MLflow and register it and report on it. If it converged, it is champion."""
+    """Fit a model, register it in MLflow and write its report. If it converged, it becomes the champion."""
     overrides = dict(map(_setting, settings or [])) | ({"source": source} if source else {})
     from nigra.serving.report import write_report
     from nigra.serving.training import train
