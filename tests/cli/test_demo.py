@@ -188,7 +188,7 @@ def test_plain_mlflow_loads_a_model_from_its_own_files(demo, registry, run, tmp_
     visits.write_parquet(tmp_path / "visits.parquet")
     script = f"""
 import os, sys
-os.environ.update({OFFLINE!r})
+os.environ.update({OFFLINE!r}, NUMBA_CACHE_DIR="compiled")
 import mlflow, pandas
 mlflow.set_tracking_uri({f"sqlite:///{demo}/mlflow/mlflow.db"!r})
 model = mlflow.pyfunc.load_model("models:/ltjmm@champion")
