@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from nigra.etl.emr.flat import source_files
-from nigra.etl.read.files import RawFile
+from nigra.etl.read.files import RawFile, source_files
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Header, headers
 from nigra.schemas.instruments import CONCEPTS
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from nigra.etl.emr.flat import LINE, source_files, synthetic_mark
+from nigra.etl.emr.flat import LINE
 from nigra.etl.emr.ndjson import JSON_SUFFIXES, Element, first, resources, text_of
 from nigra.etl.emr.records import COLUMNS, Records
 from nigra.etl.emr.resources import EVENTS, ORDERS, Flattener, subject
 from nigra.etl.findings import Finding
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
-from nigra.etl.read.files import RawFile
+from nigra.etl.read.files import RawFile, source_files, synthetic_mark
 from nigra.schemas.mapping import Mapping
 
 VOID = Finding("ignored", "void_record", "its status says that it did not happen, or is not certain", costs_row=True)

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from nigra.errors import InputError
 from nigra.etl.findings import Findings
-from nigra.etl.read.files import MAPPING_FILE, SYNTHETIC_MARK, RawFile
 from nigra.etl.read.recognise import best_fit
 from nigra.etl.read.rows import RowReader
 from nigra.etl.read.sheets import Column, Header, Sheet
@@ -19,17 +17,6 @@ LINE = "#line"  # no source calls a column this
 def field_name(header: str) -> str:
     """A header as systems spell it, whatever case and spaces a person has given it."""
     return re.sub(r"[\s-]+", "_", header.strip().lower())
-
-
-def source_files(files: Iterable[RawFile]) -> list[RawFile]:
-    return [file for file in files if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK)]
-
-
-def synthetic_mark(files: Iterable[RawFile]) -> bool:
-    marks = {file.synthetic for file in files}
-    if len(marks) > 1:
-        raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
-    return True in marks
 
 
 def as_frame(sheet: Sheet, positions: dict[str, int]) -> pl.DataFrame:

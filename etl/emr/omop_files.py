@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from nigra.errors import InputError
-from nigra.etl.emr.flat import LINE, as_frame, field_name, source_files, synthetic_mark
+from nigra.etl.emr.flat import LINE, as_frame, field_name
 from nigra.etl.emr.omop import read_omop
 from nigra.etl.emr.records import Records
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
-from nigra.etl.read.files import RawFile
+from nigra.etl.read.files import RawFile, source_files, synthetic_mark
 from nigra.etl.read.recognise import matches
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
 from nigra.schemas.mapping import Mapping

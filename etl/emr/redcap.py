@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from nigra.errors import InputError
-from nigra.etl.emr.flat import LINE, as_frame, field_name, read_rows, source_files, synthetic_mark
+from nigra.etl.emr.flat import LINE, as_frame, field_name, read_rows
 from nigra.etl.findings import Finding
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
-from nigra.etl.read.files import RawFile
+from nigra.etl.read.files import RawFile, source_files, synthetic_mark
 from nigra.etl.read.recognise import matches
 from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Header, headers
 from nigra.schemas.mapping import Mapping, Origin, Table

@@ -9,7 +9,7 @@ import polars as pl
 
 from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.read.files import MAPPING_FILE, SYNTHETIC_MARK, RawFile
+from nigra.etl.read.files import MAPPING_FILE, RawFile, source_files, synthetic_mark
 from nigra.etl.read.pdbp import forms
 from nigra.etl.read.recognise import Fit, best_fit, download_date, stem, with_other_tables
 from nigra.etl.read.rows import read_rows
@@ -65,13 +65,13 @@ class _Reading:
     def __init__(self, mappings: Sequence[Mapping]) -> None:
         self.mappings = mappings
         self.found: dict[str, Extract] = {}
+        self.first_file: dict[str, RawFile] = {}  # by source
         self.newest: dict[tuple[object, str], tuple[RawFile, Table]] = {}  # by kind of table and name of file
         self.passed_over: dict[str, Fit | None] = {}
 
     def extracts(self, files: Iterable[RawFile]) -> list[Extract]:
-        for file in sorted(files, key=lambda file: download_date(file.name), reverse=True):
-            if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK):
-                self._read(file)
+        for file in sorted(source_files(files), key=lambda file: download_date(file.name), reverse=True):
+            self._read(file)
         self._refuse_misfits()
         extracts = [self.found[mapping.source] for mapping in self.mappings if mapping.source in self.found]
         for name in self.passed_over:
@@ -96,9 +96,8 @@ class _Reading:
 
     def _take(self, file: RawFile, digest: str, fit: Fit) -> None:
         mapping, sheet = fit.mapping, fit.header.read()
-        extract = self.found.setdefault(mapping.source, Extract(mapping, file.synthetic))
-        if extract.synthetic != file.synthetic:
-            raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
+        extract = self.found.setdefault(mapping.source, Extract(mapping))
+        extract.synthetic = synthetic_mark([self.first_file.setdefault(mapping.source, file), file])
         num_rows = sheet.num_rows
         extract.files[sheet.name] = (digest, num_rows)
         rival, its_table = self.newest.setdefault((_kind(fit), fit.table.name or stem(file.name)), (file, fit.table))

@@ -58,6 +58,19 @@ def find_files(paths: Iterable[Path]) -> list[RawFile]:
     return sorted(files, key=lambda file: file.name)
 
 
+def source_files(files: Iterable[RawFile]) -> list[RawFile]:
+    """`files` without those that only describe the others."""
+    return [file for file in files if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK)]
+
+
+def synthetic_mark(files: Iterable[RawFile]) -> bool:
+    """Whether one source's `files` are synthetic. A mix is refused."""
+    marks = {file.synthetic for file in files}
+    if len(marks) > 1:
+        raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
+    return True in marks
+
+
 def check_expansion(archive: zipfile.ZipFile, name: str) -> None:
     """Refuse a zip or workbook that claims to unpack past the limits."""
     packed = sum(member.compress_size for member in archive.infolist())

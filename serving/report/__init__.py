@@ -7,8 +7,6 @@ import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import nigra
-from nigra.etl.load import load_cohort as load_cohort
-from nigra.etl.select import visit_table as visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.families import FAMILIES, TITLES
 from nigra.serving.registry import Registry, Version
