@@ -4,7 +4,6 @@ import pytest
 
 from nigra import synth
 from nigra.etl.ingest import ingest
-from nigra.schemas.mapping import Mapping
 from nigra.serving import training
 from nigra.serving.report import hmm
 from nigra.serving.report.scored import Scored
@@ -22,14 +21,10 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bare(tmp_path_factory):
+def bare(grip_study):
     """Thirty people with one outcome and no group, dose, age or sex. Some have one visit."""
-    folder, rng = tmp_path_factory.mktemp("bare"), np.random.default_rng(0)
-    rows = [f"P{i},{year},{rng.normal(9 * (year > i % 3)):.2f}" for i in range(30) for year in range(1 + i % 5)]
-    (folder / "visits.csv").write_text("\n".join(["id,year,grip", *rows, ""]))
-    table = {"participant": "id", "time": "year", "measures": {"grip": "grip"}}
-    mapping = Mapping(source="bare", time_unit="years", concepts={"grip": {"worse": "higher"}}, tables=[table])
-    return ingest(Workspace.create(folder / "workspace"), [folder / "visits.csv"], mapping)[0]
+    rng = np.random.default_rng(0)
+    return grip_study(30, lambda person, year: rng.normal(9 * (year > person % 3)))
 
 
 def fitted(snapshot, **settings):

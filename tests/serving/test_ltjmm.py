@@ -4,7 +4,6 @@ import pytest
 from nigra import synth
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.etl.ingest import ingest
-from nigra.schemas.mapping import Mapping
 from nigra.serving import training
 from nigra.serving.recipes.ltjmm import PRESETS
 from nigra.serving.registry import Registry
@@ -25,14 +24,10 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bare(tmp_path_factory):
+def bare(grip_study):
     """Twenty people with one outcome and no group, age or sex. Some have one visit."""
-    folder, rng = tmp_path_factory.mktemp("bare"), np.random.default_rng(0)
-    rows = [f"P{i},{year},{rng.normal(i + year):.2f}" for i in range(20) for year in range(1 + i % 5)]
-    (folder / "visits.csv").write_text("\n".join(["id,year,grip", *rows, ""]))
-    table = {"participant": "id", "time": "year", "measures": {"grip": "grip"}}
-    mapping = Mapping(source="bare", time_unit="years", concepts={"grip": {"worse": "higher"}}, tables=[table])
-    return ingest(Workspace.create(folder / "workspace"), [folder / "visits.csv"], mapping)[0]
+    rng = np.random.default_rng(0)
+    return grip_study(20, lambda person, year: rng.normal(person + year))
 
 
 def chapter(snapshot, **settings):

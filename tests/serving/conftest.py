@@ -1,0 +1,20 @@
+import pytest
+
+from nigra.etl.ingest import ingest
+from nigra.schemas.mapping import Mapping
+from nigra.workspace import Workspace
+
+
+@pytest.fixture(scope="session")
+def grip_study(tmp_path_factory):
+    """A function that makes a snapshot of one outcome, `grip(person, year)`, at one to five visits a person."""
+
+    def make(num_people, grip):
+        folder = tmp_path_factory.mktemp("bare")
+        rows = [f"P{i},{year},{grip(i, year):.2f}" for i in range(num_people) for year in range(1 + i % 5)]
+        (folder / "visits.csv").write_text("\n".join(["id,year,grip", *rows, ""]))
+        table = {"participant": "id", "time": "year", "measures": {"grip": "grip"}}
+        mapping = Mapping(source="bare", time_unit="years", concepts={"grip": {"worse": "higher"}}, tables=[table])
+        return ingest(Workspace.create(folder / "workspace"), [folder / "visits.csv"], mapping)[0]
+
+    return make
