@@ -40,7 +40,7 @@ class Settings(BaseSettings):
     mlflow_uri: str | None = None
     prefect_url: str | None = None
     token: SecretStr | None = None
-    train: dict[Literal["ltjmm", "hmm", "irt-led"], dict[str, Any]] = {}
+    train: dict[Literal["ltjmm", "hmm", "irt-led", "forecaster"], dict[str, Any]] = {}
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -32,7 +32,7 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def train(
     context: typer.Context,
-    model: Annotated[Literal["ltjmm", "hmm", "irt-led", "all"], typer.Argument(help="Which model.")],
+    model: Annotated[Literal["ltjmm", "hmm", "irt-led", "forecaster", "all"], typer.Argument(help="Which model.")],
     source: Annotated[str | None, typer.Option(help="The source to train on, in place of the best one.")] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model, as in nigra.toml.")
