@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version as installed_version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import time_ns
@@ -21,6 +20,7 @@ from nigra.errors import InputError
 from nigra.models.base import Model
 from nigra.serving.bundle import Bundle, Card
 from nigra.serving.families import FAMILIES, PUBLISHED
+from nigra.serving.packaging import write_pyfunc
 from nigra.serving.recipes.irt_led import published
 from nigra.workspace import Workspace, stay_offline
 
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 EXPERIMENT = "nigra"
 CHAMPION = "champion"
-# What scoring imports. Nigra's own code travels inside the model, because a package of that name is not ours.
-_REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "polars", "pyarrow", "pydantic", "scikit-learn", "scipy")
 _STORED_PATHS = {
     "experiments": ["artifact_location"],
     "runs": ["artifact_uri"],
@@ -173,25 +171,7 @@ def _version(client: "MlflowClient", name: str, number: str) -> Version:
 
 def _write_artifacts(bundle: Bundle, scratch: Path) -> Path:
     """A folder with the pyfunc model and the table of estimates."""
-    from mlflow.models import ModelSignature
-    from mlflow.pyfunc import save_model
-    from mlflow.types import ColSpec, Schema
-
-    bundle.save(scratch / "bundle")
-    inputs = [
-        ColSpec("string", "participant_id"),
-        ColSpec("double", "years"),
-        ColSpec("string", "cohort", required=False),
-    ]
-    inputs += [ColSpec("double", name, required=False) for name in bundle.inputs]
-    save_model(
-        scratch / "run" / "model",
-        python_model=str(Path(__file__).with_name("pyfunc.py")),
-        artifacts={"bundle": str(scratch / "bundle")},
-        code_paths=[str(Path(nigra.__file__).parent)],
-        pip_requirements=[f"{package}=={installed_version(package)}" for package in _REQUIREMENTS],
-        signature=ModelSignature(Schema([*inputs])),
-    )
+    write_pyfunc(bundle, scratch / "run" / "model", scratch)
     pl.DataFrame(bundle.model.summary()).write_csv(scratch / "run" / "summary.csv")
     for path in scratch.rglob("*"):  # the copied code keeps its installed permissions
         path.chmod(0o700 if path.is_dir() else 0o600)

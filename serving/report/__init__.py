@@ -1,6 +1,7 @@
 """The cohort report: one HTML file with no outside assets. It shows individuals, so it stays in the workspace."""
 
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
@@ -10,12 +11,10 @@ import nigra
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.families import FAMILIES, TITLES
 from nigra.serving.registry import Registry, Version
-from nigra.serving.report import data, hmm, irt_led, ltjmm
+from nigra.serving.report import data
 from nigra.serving.report.parts import Chapter, Table
 from nigra.serving.report.scored import Scored
 from nigra.workspace import Workspace, replacing
-
-_PARTS = {"ltjmm": ltjmm, "hmm": hmm, "irt-led": irt_led}
 
 
 def write_report(workspace: Workspace, version: Version | None = None) -> Path:
@@ -35,7 +34,8 @@ def write_report(workspace: Workspace, version: Version | None = None) -> Path:
 
 def _chapter(snapshot: Snapshot, registry: Registry, version: Version) -> Chapter:
     bundle, previous = registry.load(version), registry.previous(version)
-    card, model, parts = bundle.card, bundle.model, _PARTS[bundle.card.family]
+    card, model = bundle.card, bundle.model
+    parts = import_module(f"{__name__}.{card.family.replace('-', '_')}")
     scored = Scored(snapshot, bundle, registry.load(previous) if previous else None)
     provenance = f"{version}, trained on {card.source} in snapshot {card.snapshot}, without its held-out fifth."
     estimates = Table("Every estimate, with its 95% interval", pl.DataFrame(model.summary()), folded=True)

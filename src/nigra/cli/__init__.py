@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import nigra
-from nigra.cli import data, extracting, modelling, running
+from nigra.cli import data, extracting, modelling, reporting, running, scoring
 from nigra.cli.common import say
 from nigra.errors import NigraError, internal_fault
 
@@ -17,7 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 for command in (
     *(running.demo, data.init, data.synth, data.ingest, data.sql, extracting.export, extracting.diff, data.ledd),
-    *(modelling.train, modelling.models, modelling.score, modelling.report, running.serve, running.ui),
+    *(modelling.train, modelling.models, scoring.score, reporting.report, scoring.serve, running.ui),
 ):
     app.command()(command)
 

@@ -1,11 +1,14 @@
 """What the commands share: options, and printing results to standard output and messages to standard error."""
 
 import os
+import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from nigra.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -83,3 +86,10 @@ def say_account(source: "Harmonised") -> None:
         say(f"  {severity}: {file}{f', line {line}' if line else ''}: {message}{others}")
     if kinds.height > _KINDS_SHOWN:
         say(f"  There are {kinds.height - _KINDS_SHOWN} more kinds of finding.")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError):
+        raise InputError(f"Port {port} of {host} is taken or not ours to use; choose another with --port.") from None

@@ -1,22 +1,17 @@
-"""Commands that train models and use them."""
+"""Commands that train models and manage their versions."""
 
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from nigra.cli.common import (
-    MappingOption,
-    NameOption,
-    PathsArgument,
     WorkspaceOption,
     open_workspace,
     say,
-    say_account,
     show,
 )
-from nigra.errors import ConvergenceError, InputError
+from nigra.errors import ConvergenceError
 from nigra.serving.families import FAMILIES
 
 
@@ -58,41 +53,3 @@ def models(context: typer.Context, workspace: WorkspaceOption = None) -> None:
     from nigra.serving.registry import Registry
 
     show(Registry(open_workspace(context, workspace)).versions())
-
-
-def score(
-    context: typer.Context,
-    paths: PathsArgument,
-    out: Annotated[Path, typer.Option(help="The file of scores, ending in .csv or .parquet.")],
-    model: Annotated[
-        str | None, typer.Option(help="ltjmm, hmm, irt-led or irt-led-published, in place of all.")
-    ] = None,
-    mapping: MappingOption = None,
-    name: NameOption = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Score raw visits with the champion models, one row a visit."""
-    from nigra.etl.ingest import load_mapping
-    from nigra.etl.output import check_destination, write_table
-    from nigra.etl.read.files import find_files
-    from nigra.serving.registry import Registry
-    from nigra.serving.scoring import score
-
-    check_destination(out)
-    if out.resolve() in (path.resolve() for path in paths):
-        raise InputError(f"{out} is one of the files to score; name another with --out.")
-    files = find_files(paths)
-    scores = score(Registry(open_workspace(context, workspace)), files, load_mapping(mapping), name, model)
-    write_table(scores.table, out)
-    for source in scores.sources:
-        say_account(source)
-    for line in scores.tally():
-        say(line)
-    print(out)
-
-
-def report(context: typer.Context, workspace: WorkspaceOption = None) -> None:
-    """Write an HTML report of the current snapshot and the champion models."""
-    from nigra.serving.report import write_report
-
-    print(write_report(open_workspace(context, workspace)))

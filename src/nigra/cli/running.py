@@ -1,17 +1,14 @@
 """Commands that run a flow or a server."""
 
 import os
-import socket
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nigra.cli.common import WorkspaceOption, open_workspace, say
+from nigra.cli.common import WorkspaceOption, listen, open_workspace, say
 from nigra.errors import InputError
-
-HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
 
 
 def demo(
@@ -31,33 +28,6 @@ def demo(
     print(demo(folder.root, participants, seed))
 
 
-def serve(
-    context: typer.Context,
-    host: HostOption = "127.0.0.1",
-    port: int = 8000,
-    allow_host: Annotated[list[str] | None, typer.Option(help="A host name that clients use, beside loopback.")] = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Serve the champion models over HTTP. Every request but /ping needs the token."""
-    import uvicorn
-
-    from nigra.serving.endpoint import create_app
-
-    folder = open_workspace(context, workspace)
-    app = create_app(folder, allow_host or [])
-    listener = _listen(host, port)
-    token = "the configured one" if folder.settings.token else f"in {folder.root / 'token'}"
-    say(f"Serving on http://{host}:{listener.getsockname()[1]}; the token is {token}.")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError):
-        raise InputError(f"Port {port} of {host} is taken or not ours to use; choose another with --port.") from None
-
-
 def ui(
     context: typer.Context,
     port: int = 5000,
@@ -69,7 +39,7 @@ def ui(
     folder = open_workspace(context, workspace)
     if folder.settings.mlflow_uri:
         raise InputError("This workspace logs to the MLflow server that mlflow_uri names; open that one.")
-    _listen("127.0.0.1", port).close()
+    listen("127.0.0.1", port).close()
     Registry(folder).champions()  # makes or moves the store before MLflow opens it
     say(f"MLflow's UI will be at http://127.0.0.1:{port}")
     options = [
