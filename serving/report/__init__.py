@@ -1,20 +1,20 @@
 """The cohort report: one HTML file with no outside assets. It shows individuals, so it stays in the workspace."""
 
-from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-import nigra
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.families import FAMILIES, TITLES
 from nigra.serving.registry import Registry, Version
 from nigra.serving.report import data
+from nigra.serving.report.layout import write_page
 from nigra.serving.report.parts import Chapter, Table
 from nigra.serving.report.scored import Scored
-from nigra.workspace import Workspace, replacing
+from nigra.workspace import Workspace
+
+__all__ = ["write_page", "write_report"]
 
 
 def write_report(workspace: Workspace, version: Version | None = None) -> Path:
@@ -22,14 +22,8 @@ def write_report(workspace: Workspace, version: Version | None = None) -> Path:
     snapshot, registry = Snapshot.current(workspace), Registry(workspace)
     versions = [version] if version else [each for name, each in registry.champions().items() if name in FAMILIES]
     chapters = [data.chapter(snapshot), *(_chapter(snapshot, registry, each) for each in versions)]
-    pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    page = pages.get_template("page.html").render(
-        chapters=chapters, snapshot=snapshot, nigra=nigra.__version__, written=datetime.now(UTC)
-    )
-    path = workspace.folder("reports") / (f"{version.name}-{version.number}.html" if version else "cohort.html")
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8")
-    return path
+    name = f"{version.name}-{version.number}" if version else "cohort"
+    return write_page(workspace, name, "Cohort report", chapters)
 
 
 def _chapter(snapshot: Snapshot, registry: Registry, version: Version) -> Chapter:

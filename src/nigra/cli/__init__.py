@@ -17,7 +17,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 for command in (
     *(running.demo, data.init, data.synth, data.ingest, data.sql, extracting.export, extracting.diff, data.ledd),
-    *(modelling.train, modelling.models, scoring.score, reporting.report, scoring.serve, running.ui),
+    *(modelling.train, modelling.models, scoring.score, reporting.report, reporting.trial),
+    *(scoring.serve, running.ui),
 ):
     app.command()(command)
 
