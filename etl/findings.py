@@ -50,6 +50,10 @@ class Findings:
         """Record `finding` once for a file, or for `rows` of its rows that go unused."""
         self._append(finding, pl.DataFrame({"file": [file], "line": [None]}), rows)
 
+    def extend(self, frames: Iterable[pl.DataFrame]) -> None:
+        """Record what was found in parts of the same files."""
+        self._parts += [frame.select(*SCHEMA) for frame in frames]
+
     def frame(self) -> pl.DataFrame:
         """All findings in file order. A row that is lost for two reasons is counted once."""
         found = pl.concat(self._parts).drop_nulls("file").unique().sort("file", "line", "code", "message")

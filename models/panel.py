@@ -85,14 +85,14 @@ class Panel:
         refusals = {**(reasons or {}), NO_MEASURES: ~used}
         scored = pl.Series(~np.logical_or.reduce(list(refusals.values())))
         values = pl.DataFrame(dict(columns)).with_columns(
-            measures=_joined(measures, " ", len(self)), flags=_joined(flags or {}, "; ", len(self))
+            measures=joined(measures, " ", len(self)), flags=joined(flags or {}, "; ", len(self))
         )
         result = self.table.select(KEYS).hstack(values.select(pl.when(scored).then(pl.all()).name.keep()))
-        result = result.with_columns(reason=_joined(refusals, "; ", len(self)))
+        result = result.with_columns(reason=joined(refusals, "; ", len(self)))
         return like(result[np.argsort(self.order)], self.given, same_rows=True)
 
 
-def _joined(masks: Mapping[str, Bools], separator: str, rows: int) -> pl.Series:
+def joined(masks: Mapping[str, Bools], separator: str, rows: int) -> pl.Series:
     """Each row's texts in one string, built once per distinct pattern."""
     if not masks or not rows:
         return pl.repeat(None, rows, dtype=pl.String, eager=True)

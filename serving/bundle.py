@@ -1,19 +1,27 @@
 """A fitted model with the card that says what it was trained on and what it reads."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 import polars as pl
 
 from nigra.models.base import Model
-from nigra.models.frames import Frame, columns_of, like
-from nigra.schemas.concept import Strict
+from nigra.models.frames import Frame, like
+from nigra.models.panel import KEYS
+from nigra.schemas.concept import OwnConcept, Strict
+from nigra.schemas.instruments import CONCEPTS
 from nigra.schemas.selection import Selection
+from nigra.schemas.vocabulary import MED_STATES
 from nigra.serving.families import Family
+from nigra.serving.typical import Counts, Typical
+from nigra.serving.vetting import CONTEXT, MOST_YEARS, Scales, Vetted
 
 CARD = "card.json"
-CONTEXT = ("baseline_age", "female", "age", "ledd", "ledd_known", "treatment_start_years")
+LEFT_OUT = "a visit with a value that cannot be right was left out"
 
 
 class Card(Strict):
@@ -24,16 +32,20 @@ class Card(Strict):
     selection: Selection
     scored_cohorts: tuple[str, ...]
     units: dict[str, str | None] = {}  # noqa: RUF012
+    own_concepts: dict[str, OwnConcept] = {}  # noqa: RUF012  # as the source's mapping declares them
     source: str | None = None  # none for a published model
     snapshot: str | None = None
     ledd_scheme: str | None = None
     synthetic: bool = False
     file_hashes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    typical: Typical | None = None
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """The model's verbs for harmonised visits, under the card's rules on who and what is scored."""
+
     card: Card
     model: Model
 
@@ -48,29 +60,136 @@ class Bundle:
     @property
     def inputs(self) -> list[str]:
         """The numeric columns that `predict` reads, beside `years`. Any of them may be absent."""
-        return [*CONTEXT, *self.card.selection.concepts]
+        return self.scales.names[1:]
+
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales.of(self._concepts)
+
+    @cached_property
+    def examined(self) -> list[str]:
+        """The inputs that are examined in a medication state."""
+        return [name for name, concept in self._concepts.items() if concept.in_state]
+
+    def column(self, name: str) -> str:
+        """What a column of this model is called beside those of others."""
+        return f"{self.card.family.replace('-', '_')}_{name}"
 
     def predict(self, visits: Frame) -> Frame:
-        """The model's scores for harmonised `visits`, under the card's rules on who is scored."""
-        table = columns_of(visits, ["participant_id", "years"], ["cohort", "exam_left_out", *self.inputs])
-        scores = pl.DataFrame(self.model.predict(table))
-        cohort, left_out = table["cohort"].cast(pl.String), table["exam_left_out"].cast(pl.String)
-        trained, scored = self.card.selection.cohorts, self.card.scored_cohorts
+        """A row of scores for each row of `visits`. One that cannot be scored has a `reason`."""
+        return like(self._predict(self._read(visits)), visits, same_rows=True)
 
-        def is_outside(cohorts: tuple[str, ...]) -> pl.Series:
-            return (~cohort.is_in(list(cohorts)) & bool(cohorts)).fill_null(False)
+    def predict_and_count(self, visits: pl.DataFrame, counted: pl.Series) -> tuple[pl.DataFrame, Counts]:
+        """`predict`, and what the card's `typical` needs to know of the `counted` rows."""
+        read = self._read(visits)
+        if not self.card.typical:
+            return self._predict(read), Counts()
+        counted = counted & read.faults.is_null() & ~_is_outside(read.texts["cohort"], self.card.scored_cohorts)
+        return self._predict(read), self.card.typical.count(read, np.flatnonzero(counted))
 
-        flags = [
-            pl.when(is_outside(trained)).then(pl.lit("not of a diagnostic group that the model was trained on")),
-            pl.when(cohort.is_null() & bool(trained)).then(pl.lit("diagnosis not recorded")),
-            pl.lit("this visit's exam is not used (") + left_out + ")",
-        ]
-        refusal = pl.lit(f"the model scores only these groups: {', '.join(scored)}")
-        scores = scores.with_columns(
-            flags=pl.concat_str("flags", *flags, separator="; ", ignore_nulls=True).replace("", None)
+    def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
+        """The model's forecast for each row of `at` and each outcome, from the person's visits up to then."""
+        read, times = self._read(visits), Vetted.of(at, self.scales)
+        if read.texts["participant_id"].dtype != times.texts["participant_id"].dtype:
+            read, times = (
+                replace(each, texts=each.texts.cast({"participant_id": pl.String})) for each in (read, times)
+            )
+        history = read.table()
+        # An absent column of `at` is not a blank one: to the HMM, a blank dose is an unknown one.
+        asked = times.table().select(*KEYS, *(name for name in self.inputs if name in at.columns))
+        asked = asked.select(pl.when(times.faults.is_null()).then(pl.all()).name.keep())
+        asked = asked.with_columns(pl.col(KEYS).fill_null(strategy="zero"))  # so that a faulty row gets its rows too
+        found = pl.DataFrame(self.model.forecast(history.filter(read.faults.is_null()), asked, quantiles=quantiles))
+        latest = history.filter(read.faults.is_null()).select(*KEYS, "cohort").sort("years", "cohort")
+        cohort = (
+            times.table()
+            .select(*KEYS, given="cohort")
+            .with_row_index()
+            .sort("years")
+            .join_asof(latest, on="years", by="participant_id", check_sortedness=False)
+            .sort("index")
+            .select(pl.coalesce("cohort", "given"))
+            .to_series()
         )
-        scores = scores.with_columns(
-            pl.when(~is_outside(scored)).then(pl.exclude("participant_id", "years", "reason")).name.keep(),
-            reason=pl.when(is_outside(scored)).then(refusal).otherwise("reason"),
+        rows = np.arange(len(at)).repeat(found.height // max(len(at), 1))
+        notes = times.table().select(*KEYS, cohort=cohort, exam_left_out=pl.lit(None, pl.String), fault=times.faults)
+        return like(self._under_rules(found, notes[rows], read), visits)
+
+    @cached_property
+    def _concepts(self) -> dict[str, OwnConcept]:
+        known = {**CONCEPTS, **self.card.own_concepts}
+        return {name: known.get(name, OwnConcept()) for name in self.card.selection.concepts if name not in CONTEXT}
+
+    def _read(self, visits: Frame) -> Vetted:
+        """`visits` without the exams whose `med_state` the model does not use."""
+        read = Vetted.of(visits, self.scales)
+        if not (self.examined and read.texts["med_state"].count()):
+            return read
+        state = read.texts["med_state"].str.strip_chars().str.to_lowercase()
+        is_other = ~state.is_in(list(self.card.selection.states)).fill_null(True)
+        if not is_other.any():
+            return read
+        read.values[np.ix_(np.isin(read.names, self.examined), is_other.to_numpy())] = np.nan
+        why = "state " + pl.when(state.is_in(MED_STATES)).then(state).otherwise(pl.lit("unknown"))
+        texts = read.texts.with_columns(exam_left_out=pl.when(is_other).then(why).otherwise("exam_left_out"))
+        return replace(read, texts=texts)
+
+    def _predict(self, read: Vetted) -> pl.DataFrame:
+        table = read.table()
+        if read.faults.count():
+            is_sound = read.faults.is_null()
+            scores = pl.DataFrame(self.model.predict(table.filter(is_sound)))
+            scores = scores.select(pl.all().gather(pl.when(is_sound).then(is_sound.cum_sum().cast(pl.Int64) - 1)))
+        else:
+            scores = pl.DataFrame(self.model.predict(table))
+        notes = pl.DataFrame(
+            [*(table[name] for name in (*KEYS, "cohort", "exam_left_out")), read.faults.alias("fault")]
         )
-        return like(scores, visits, same_rows=True)
+        return self._under_rules(scores, notes, read)
+
+    def _under_rules(self, scores: pl.DataFrame, notes: pl.DataFrame, history: Vetted) -> pl.DataFrame:
+        """`scores` with the flags and refusals that follow from each row's `notes`."""
+        cohort, trained, scored = notes["cohort"], self.card.selection.cohorts, self.card.scored_cohorts
+        flags = {
+            "not of a diagnostic group that the model was trained on": _is_outside(cohort, trained),
+            "diagnosis not recorded": cohort.is_null() & bool(trained),
+        }
+        if history.faults.count():
+            flags[LEFT_OUT] = _follows_a_fault(notes, history)
+        texts: list[pl.Expr] = [pl.when(mask).then(pl.lit(text)) for text, mask in flags.items() if mask.any()]
+        if notes["exam_left_out"].count():
+            texts.append(pl.lit("this visit's exam is not used (") + notes["exam_left_out"] + ")")
+        scores = with_flags(scores, *texts)
+        if notes["fault"].count():
+            years = pl.when(pl.col("years").is_finite()).then("years")
+            scores = scores.with_columns(notes.select("participant_id", years))
+        if (is_outside := _is_outside(cohort, scored)).any():
+            refusal = pl.lit(f"the model scores only these groups: {', '.join(scored)}")
+            scores = with_refusals(scores, pl.when(is_outside).then(refusal))
+        return with_refusals(scores, pl.lit(notes["fault"])) if notes["fault"].count() else scores
+
+
+def with_flags(scores: pl.DataFrame, *flags: pl.Expr) -> pl.DataFrame:
+    if not flags:
+        return scores
+    return scores.with_columns(pl.concat_str("flags", *flags, separator="; ", ignore_nulls=True).replace("", None))
+
+
+def with_refusals(scores: pl.DataFrame, reason: pl.Expr) -> pl.DataFrame:
+    """`scores` with only the keys and the reason in the rows that have one in `reason`."""
+    kept = pl.when(reason.is_null()).then(pl.exclude(*KEYS, "outcome", "reason")).name.keep()
+    return scores.with_columns(kept, reason=pl.coalesce(reason, "reason"))
+
+
+def _is_outside(cohort: pl.Series, cohorts: tuple[str, ...]) -> pl.Series:
+    return ~cohort.is_in(list(cohorts)).fill_null(True) & bool(cohorts)
+
+
+def _follows_a_fault(rows: pl.DataFrame, history: Vetted) -> pl.Series:
+    """Which of `rows` would have rested on a visit that is left out. One with no usable time may be the first."""
+    years = history.values[0]
+    is_timed = np.abs(years) <= MOST_YEARS
+    faulty = history.texts.select("participant_id", first=np.where(is_timed, years, -np.inf))
+    first = faulty.filter(history.faults.is_not_null()).group_by("participant_id").min()
+    rows = rows.join(first, "participant_id", how="left", maintain_order="left")
+    return (rows["years"] >= rows["first"]).fill_null(False)

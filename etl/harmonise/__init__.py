@@ -48,7 +48,7 @@ def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> H
         by_concept=observed,
         medications=validated(_on_years(medications, participants, mapping), "medications"),
         findings=validated(found, "findings"),
-        files=validated(_account(extract, found), "files"),
+        files=account(extract, found),
         synthetic=extract.synthetic,
         scheme=scheme,
         mismatched=participants.filter("mismatched")["participant_id"].to_list(),
@@ -64,7 +64,7 @@ def _on_years(medications: pl.DataFrame, participants: pl.DataFrame, mapping: Ma
     return medications.join(owners, "source_id").with_columns(**years).sort("source_id", "start", "file", "line")
 
 
-def _account(extract: Extract, found: pl.DataFrame) -> pl.DataFrame:
+def account(extract: Extract, found: pl.DataFrame) -> pl.DataFrame:
     """For each file, rows read = used + rejected + ignored."""
     files = pl.DataFrame(
         [(extract.mapping.source, name, *details) for name, details in sorted(extract.files.items())],
@@ -75,4 +75,4 @@ def _account(extract: Extract, found: pl.DataFrame) -> pl.DataFrame:
         f"rows_{kind}": pl.col("rows").filter(pl.col("severity") == kind).sum() for kind in ("rejected", "ignored")
     }
     files = files.join(found.group_by("file").agg(**unused), "file", how="left", maintain_order="left").fill_null(0)
-    return files.with_columns(rows_used=pl.col("rows_read") - pl.sum_horizontal(*unused))
+    return validated(files.with_columns(rows_used=pl.col("rows_read") - pl.sum_horizontal(*unused)), "files")

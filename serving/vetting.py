@@ -1,0 +1,119 @@
+"""Harmonised visits from outside, row by row: a value that cannot be right costs its row, and never the batch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from nigra.models.frames import Bools, Floats, Frame, columns_of
+from nigra.models.panel import KEYS, joined
+from nigra.schemas.concept import OwnConcept
+
+TEXTS = ("cohort", "med_state", "exam_left_out")
+MOST_YEARS = 120
+_AGE, _YEARS = OwnConcept(minimum=0, maximum=MOST_YEARS), OwnConcept(minimum=-MOST_YEARS, maximum=MOST_YEARS)
+_DOSE = OwnConcept(minimum=0, maximum=100_000)
+CONTEXT = {
+    "baseline_age": _AGE,
+    "female": OwnConcept(minimum=0, maximum=1, step=1),
+    "age": _AGE,
+    "ledd": _DOSE,
+    "ledd_known": _DOSE,
+    "treatment_start_years": _YEARS,
+}
+BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
+_LARGEST = 1e15  # of a concept with no limits of its own: far more overflows a model's sums of squares
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The numeric columns of a table, `years` first, with the values that each may take."""
+
+    names: list[str]
+    lowest: Floats  # (columns, 1), like the next two
+    highest: Floats
+    step: Floats  # NaN for none
+
+    @classmethod
+    def of(cls, concepts: Mapping[str, OwnConcept]) -> Self:
+        every = {"years": _YEARS, **CONTEXT, **concepts}
+        limits = np.array([(each.minimum, each.maximum, each.step) for each in every.values()], dtype=float)
+        lowest, highest, step = limits.T[:, :, None]
+        return cls(list(every), np.fmax(lowest, -_LARGEST), np.fmin(highest, _LARGEST), step)
+
+
+@dataclass(frozen=True)
+class Vetted:
+    """Visits with one type for each column, and what is wrong with each row."""
+
+    texts: pl.DataFrame  # participant_id and TEXTS
+    values: Floats  # (columns, rows), with NaN where a value is missing
+    names: list[str]
+    faults: pl.Series  # null for a sound row
+
+    @classmethod
+    def of(cls, visits: Frame, scales: Scales) -> Self:
+        given = _given(visits, [*TEXTS, *scales.names])
+        values = np.full((len(scales.names), len(visits)), np.nan)
+        for position, name in enumerate(scales.names):
+            if name in given:
+                values[position] = as_numbers(given[name]).to_numpy()
+        ids, blank = given["participant_id"], pl.Series([None], dtype=pl.String).new_from_index(0, len(visits))
+        ids = ids.fill_nan(None) if ids.dtype.is_float() else ids if ids.dtype.is_numeric() else _as_text(ids)
+        words = {name: _as_text(given[name]) if name in given else blank for name in TEXTS}
+        faults = {"participant_id is missing": ids.is_null().to_numpy(), "years is missing": np.isnan(values[0])}
+        faults = {text: mask for text, mask in faults.items() if mask.any()} | _off_scale(values, scales)
+        texts = pl.DataFrame({"participant_id": ids} | words)
+        return cls(texts, values, scales.names, joined(faults, "; ", len(visits)))
+
+    def table(self) -> pl.DataFrame:
+        columns = [pl.Series(name, row, nan_to_null=True) for name, row in zip(self.names, self.values, strict=True)]
+        return self.texts.hstack(columns)
+
+
+def as_numbers(column: pl.Series) -> pl.Series:
+    """`column` as floats. Whatever is neither a number nor a blank becomes infinite, which no scale allows."""
+    if column.dtype == pl.Float64:
+        return column
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64)
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.Series(column.name, np.where(column.is_null(), np.nan, np.inf))
+    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+    parsed = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    return parsed.set(parsed.is_null() & ~text.is_in(BLANKS).fill_null(True), np.inf)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    text = column.cast(pl.String)
+    is_blank = text.str.strip_chars() == ""
+    return text.set(is_blank, None) if is_blank.any() else text
+
+
+def _given(visits: Frame, names: list[str]) -> dict[str, pl.Series]:
+    """The keys, and those of `names` that `visits` has."""
+    present = set(getattr(visits, "columns", ()))
+    names = [name for name in names if name in present]
+    if isinstance(visits, pd.DataFrame):
+        mixed = [name for name, kind in visits.dtypes.items() if kind == np.dtype(object) and name in (*KEYS, *names)]
+        visits = visits.astype(dict.fromkeys(mixed, "str")) if mixed else visits
+    return columns_of(visits, KEYS, names).to_dict()
+
+
+def _off_scale(values: Floats, scales: Scales) -> dict[str, Bools]:
+    is_off = (values < scales.lowest) | (values > scales.highest)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for position in np.flatnonzero(~np.isnan(scales.step)):
+            steps = values[position] / scales.step[position]
+            is_off[position] |= np.abs(steps - np.rint(steps)) > 1e-6
+    faults = {}
+    for position in np.flatnonzero(is_off.any(axis=1)):
+        name, is_infinite = scales.names[position], np.isinf(values[position])
+        faults[f"{name} is not a finite number"] = is_infinite
+        faults[f"{name} is outside its scale"] = is_off[position] & ~is_infinite
+    return faults
