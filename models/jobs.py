@@ -15,5 +15,23 @@ def spread[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, ..
     jobs = list(jobs)
     if len(jobs) < 2:
         return [function(*job) for job in jobs]
-    results: list[Result] = Parallel(n_jobs=-1, prefer="threads", batch_size=1)(delayed(function)(*job) for job in jobs)
+    sealed = (delayed(_Sealed(function, job))() for job in jobs)
+    results: list[Result] = Parallel(n_jobs=-1, prefer="threads", batch_size=1)(sealed)
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
     return results
+
+
+class _Sealed:
+    """A job that shows no arguments and returns its error, since a cluster would log both, and both may hold data."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function, self._arguments = function, arguments
+        self.__name__ = function.__name__ if hasattr(function, "__name__") else "job"
+
+    def __call__(self) -> Any:
+        try:
+            return self._function(*self._arguments)
+        except Exception as error:
+            return error

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import t as student
 
-from nigra.models.frames import Floats
+from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.anchoring import anchor_effect
 from nigra.models.hmm.em import Fit, Shape, climb, effect_variance
 from nigra.models.hmm.estimates import Estimates
@@ -14,6 +14,7 @@ from nigra.models.hmm.evidence import Readout
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.search import finish
 from nigra.models.hmm.sequences import Sequences, members
+from nigra.models.jobs import spread
 
 RESAMPLES = 24
 ITERATIONS = 25
@@ -25,14 +26,16 @@ METHOD = f"standard errors from {RESAMPLES} bootstrap resamples of people"
 def resample(fit: Fit, data: Sequences, shape: Shape, rng: np.random.Generator) -> list[Parameters]:
     """Refits that start from `fit`, so that their states keep their meaning."""
     start = finish(fit.parameters, data, shape, ITERATIONS)
-    refits = []
-    for _ in range(RESAMPLES):
-        people = rng.integers(data.num_people, size=data.num_people)
-        weights = start.posterior.weights[members(data.cases[data.starts], people)]
-        sample = data.take(people)
-        own_shape = replace(shape, anchor=anchor_effect(sample)) if shape.anchored else shape
-        refits.append(climb(start.parameters, sample, weights, own_shape, ITERATIONS, TOLERANCE).parameters)
-    return refits
+    samples = [rng.integers(data.num_people, size=data.num_people) for _ in range(RESAMPLES)]
+    whole = start.parameters, start.posterior.weights, replace(data), shape
+    return spread(_refit, [(*whole, people) for people in samples])
+
+
+def _refit(start: Parameters, weights: Floats, data: Sequences, shape: Shape, people: Ints) -> Parameters:
+    sample = data.take(people)
+    own_shape = replace(shape, anchor=anchor_effect(sample)) if shape.anchored else shape
+    own_weights = weights[members(data.cases[data.starts], people)]
+    return climb(start, sample, own_weights, own_shape, ITERATIONS, TOLERANCE).parameters
 
 
 def estimates(

@@ -1,19 +1,22 @@
 """What beliefs about a person imply: later measures, the drug's effect, and the time to the last state."""
 
-import numpy as np
-from scipy.special import ndtr, ndtri
+import math
 
+import numpy as np
+from scipy.special import ndtri
+
+from nigra.models.compiled import kernel
 from nigra.models.frames import Floats
 from nigra.models.hmm.evidence import Readout
 from nigra.models.hmm.outlook import Outlook
 from nigra.models.hmm.parameters import Parameters
 
-QUANTILES = {"median": 0.5, "lower": 0.025, "upper": 0.975}
+NEGLIGIBLE = 1e-12  # the weight of a component
 
 
-def measure_quantiles(parameters: Parameters, readout: Readout, outlook: Outlook) -> Floats:
+def measure_quantiles(parameters: Parameters, readout: Readout, levels: Floats, outlook: Outlook) -> Floats:
     """(rows, measures, quantiles) of a new observation: a mixture over the states and the candidate doses."""
-    result = np.empty((len(outlook.counts), len(readout.centre), len(QUANTILES)))
+    result = np.empty((len(outlook.counts), len(readout.centre), len(levels)))
     for count in np.unique(outlook.counts):
         rows = outlook.counts == count
         doses = outlook.doses[np.repeat(rows, outlook.counts)].reshape(-1, count)
@@ -26,28 +29,47 @@ def measure_quantiles(parameters: Parameters, readout: Readout, outlook: Outlook
         weights = np.tile(outlook.probabilities[rows] / count, count)
         shape = (*weights.shape, -1)
         centres = (readout.centre + means @ readout.loadings.T).reshape(shape)
-        result[rows] = mixture_quantiles(weights, centres, variances.reshape(shape))
+        result[rows] = mixture_quantiles(weights, centres, variances.reshape(shape), levels)
     return np.maximum(result, readout.least[:, None])
 
 
-def response_quantiles(parameters: Parameters, readout: Readout, outlook: Outlook) -> Floats:
+def response_quantiles(parameters: Parameters, readout: Readout, levels: Floats, outlook: Outlook) -> Floats:
     """(rows, measures, quantiles) of the change that dose 1 makes: the state's effect plus the person's."""
     means = (parameters.drug_effects + outlook.means[:, :, 0]) @ readout.loadings.T
-    return mixture_quantiles(outlook.probabilities, means, readout.variances(outlook.covariances[:, :, 0, 0]))
+    return mixture_quantiles(outlook.probabilities, means, readout.variances(outlook.covariances[:, :, 0, 0]), levels)
 
 
-def mixture_quantiles(weights: Floats, means: Floats, variances: Floats) -> Floats:
-    """The quantiles of normal mixtures given as (rows, components, measures), by bisection."""
-    levels = np.array(list(QUANTILES.values()))
-    means, scales = means[..., None], np.sqrt(variances)[..., None]
-    each = means + scales * ndtri(levels)
-    low, high = each.min(axis=1), each.max(axis=1)
-    for _ in range(24):
-        middle = (low + high) / 2
-        short = np.einsum("rc,rcmq->rmq", weights, ndtr((middle[:, None] - means) / scales)) < levels
-        low, high = np.where(short, middle, low), np.where(short, high, middle)
-    quantiles: Floats = (low + high) / 2
-    return quantiles
+def mixture_quantiles(weights: Floats, means: Floats, variances: Floats, levels: Floats) -> Floats:
+    """(rows, measures, levels): the quantiles of normal mixtures given as (rows, components, measures)."""
+    result = np.empty((len(means), means.shape[2], len(levels)))
+    _solve(*map(np.ascontiguousarray, (weights, means, np.sqrt(variances))), levels, ndtri(levels), result)
+    return result
+
+
+@kernel
+def _solve(weights: Floats, means: Floats, scales: Floats, levels: Floats, scores: Floats, result: Floats) -> None:
+    """Newton's method, kept between the least and the greatest of the components' own quantiles."""
+    for row, measure, slot in np.ndindex(result.shape):
+        low, high, value, narrowest = math.inf, -math.inf, 0.0, math.inf
+        for part in range(weights.shape[1]):
+            own = means[row, part, measure] + scales[row, part, measure] * scores[slot]
+            low, high, narrowest = min(low, own), max(high, own), min(narrowest, scales[row, part, measure])
+            value += weights[row, part] * own
+        for _ in range(60):
+            excess, density = -levels[slot], 0.0
+            for part in range(weights.shape[1]):
+                if weights[row, part] > NEGLIGIBLE:
+                    width = scales[row, part, measure] * math.sqrt(2)
+                    gap = (value - means[row, part, measure]) / width
+                    excess += weights[row, part] * math.erfc(-gap) / 2
+                    density += weights[row, part] * math.exp(-gap * gap) / width
+            low, high = (low, value) if excess > 0 else (value, high)
+            move = excess * math.sqrt(math.pi) / density
+            if abs(move) < 1e-3 * narrowest:  # the error after this step is about its square
+                value -= move
+                break
+            value = value - move if low < value - move < high else (low + high) / 2
+        result[row, measure, slot] = value
 
 
 def steps_to_terminal(transition: Floats, probabilities: Floats, level: float) -> Floats:

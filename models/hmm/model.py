@@ -11,6 +11,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models.bands import BANDS, bands
 from nigra.models.base import Model
 from nigra.models.frames import Bools, Floats, Frame, as_kind, columns_of, kind_of, like
 from nigra.models.hmm import bootstrap, forecasting, training
@@ -21,7 +22,6 @@ from nigra.models.hmm.doses import Doses
 from nigra.models.hmm.em import Shape
 from nigra.models.hmm.estimates import Estimates, summary_table
 from nigra.models.hmm.evidence import Evidence, Readout, least_values
-from nigra.models.hmm.forecasting import QUANTILES
 from nigra.models.hmm.matching import match
 from nigra.models.hmm.outlook import Outlook, look_ahead
 from nigra.models.hmm.parameters import Parameters
@@ -142,13 +142,15 @@ class ProgressiveHMM(Model):
         states = self._states(visits, hindsight)
         return states.scores({"state": states.state + 1} | self._probability_columns(states.probabilities))
 
-    def forecast(self, visits: Frame, at: Frame) -> Frame:
+    def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
         """For each row of `at` and each `outcome`, the `median`, `lower` and `upper` of a new observation.
 
         Each rests on the person's visits up to that time. The dose is that in `at`, or else the last visit's.
+        `quantiles` adds a column for each further level, such as `quantile_0.9`.
         """
         self.require_fitted()
-        return self._by_outcome(visits, at, partial(forecasting.measure_quantiles, self.parameters_, self.readout_))
+        answer = partial(forecasting.measure_quantiles, self.parameters_, self.readout_)
+        return self._by_outcome(visits, at, bands(quantiles), answer)
 
     def forecast_states(self, visits: Frame, at: Frame) -> Frame:
         """`predict`'s columns for each row of `at`, from the person's visits up to that time."""
@@ -166,16 +168,16 @@ class ProgressiveHMM(Model):
         panel = Panel.of(visits)
         at = like(panel.table[panel.starts[1:] - 1], visits)
         quantiles = partial(forecasting.response_quantiles, self.parameters_, self.readout_)
-        return self._by_outcome(visits, at, lambda outlook: quantiles(outlook) / self.doses_.unit)
+        return self._by_outcome(
+            visits, at, BANDS, lambda levels, outlook: quantiles(levels, outlook) / self.doses_.unit
+        )
 
     def time_to_terminal(self, visits: Frame) -> Frame:
         """`years_to_terminal` (the median, with `_lower` and `_upper`) as of each visit; 0 means already there."""
         states = self._states(visits, hindsight=False)
         steps = partial(forecasting.steps_to_terminal, self.parameters_.transition, states.probabilities)
         names = [f"years_to_terminal{suffix}" for suffix in ("", "_lower", "_upper")]
-        return states.scores(
-            {name: steps(q) * self.step_years for name, q in zip(names, QUANTILES.values(), strict=True)}
-        )
+        return states.scores({name: steps(q) * self.step_years for name, q in zip(names, BANDS.values(), strict=True)})
 
     def match_states(self, other: Self, visits: Frame) -> Frame:
         """Pair this model's states with `other`'s, so that as many of `visits` as possible agree in hindsight.
@@ -279,10 +281,13 @@ class ProgressiveHMM(Model):
         times = Panel.of(columns_of(at, KEYS, dose_columns(self.dose)), dose_columns(self.dose))
         return look_ahead(self.parameters_, self._reader, self._panel(visits), times, answer, width)
 
-    def _by_outcome(self, visits: Frame, at: Frame, answer: Callable[[Outlook], Floats]) -> Frame:
-        values, notes = self._ahead(visits, at, answer, len(self.features_) * len(QUANTILES))
+    def _by_outcome(
+        self, visits: Frame, at: Frame, levels: dict[str, float], answer: Callable[[Floats, Outlook], Floats]
+    ) -> Frame:
+        at_levels = partial(answer, np.array(list(levels.values())))
+        values, notes = self._ahead(visits, at, at_levels, len(self.features_) * len(levels))
         row, outcome = np.divmod(np.arange(len(notes) * len(self.features_)), len(self.features_))
-        quantiles = dict(zip(QUANTILES, values.reshape(-1, len(QUANTILES)).T, strict=True))
+        quantiles = dict(zip(levels, values.reshape(-1, len(levels)).T, strict=True))
         table = notes[row].hstack(pl.DataFrame({"outcome": pl.Series(self.features_)[outcome]} | quantiles))
         return like(_notes_last(table), visits)
 

@@ -10,6 +10,7 @@ from nigra.models.hmm.em import Shape
 from nigra.models.hmm.filtering import run_filter
 from nigra.models.hmm.search import Search
 from nigra.models.hmm.sequences import Sequences
+from nigra.models.jobs import spread
 
 FOLDS = 5
 
@@ -31,11 +32,25 @@ def cross_validate(
 ) -> CrossValidation:
     fold = rng.permutation(data.num_people) % FOLDS
     scores = np.empty((len(candidates), data.num_people))
-    for held_out in fold == np.arange(FOLDS)[:, None]:
-        search, test = Search(data.take(np.flatnonzero(~held_out)), shape, rng), data.take(np.flatnonzero(held_out))
-        for score, fit in zip(scores, search.run(candidates, dose_powers, starts), strict=True):
-            filtered = run_filter(fit.parameters, test)
-            score[held_out] = np.bincount(test.person, filtered.log_likelihood)
+    masks = fold == np.arange(FOLDS)[:, None]
+    jobs = [
+        (
+            Search(data.take(np.flatnonzero(~mask)), shape, own),
+            data.take(np.flatnonzero(mask)),
+            candidates,
+            dose_powers,
+            starts,
+        )
+        for mask, own in zip(masks, rng.spawn(FOLDS), strict=True)
+    ]
+    for mask, held_out in zip(masks, spread(_held_out, jobs), strict=True):
+        scores[:, mask] = held_out
     totals = scores.sum(axis=1)
     error = (scores - scores[totals.argmax()]).std(axis=1) * np.sqrt(data.num_people)
     return CrossValidation(list(candidates), totals / len(data.steps), error / len(data.steps))
+
+
+def _held_out(search: Search, test: Sequences, candidates: Sequence[int], dose_powers: Ints, starts: int) -> Floats:
+    """(candidates, people): the log likelihood of each person in `test`."""
+    fits = search.run(candidates, dose_powers, starts)
+    return np.array([np.bincount(test.person, run_filter(fit.parameters, test).log_likelihood) for fit in fits])

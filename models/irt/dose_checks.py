@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 from sklearn.base import clone
 
 from nigra.errors import UnsupportedDataError
+from nigra.models.bands import BANDS
 from nigra.models.frames import Floats, Frame, Ints, columns_of, like
 from nigra.models.irt import quadrature as q
 from nigra.models.irt.checks import check_whole
@@ -105,6 +106,6 @@ def _predictions(model: IRTLED, visits: Frame) -> tuple[pl.DataFrame, Floats, In
     start, rate = np.exp(priors[:, [q.MEAN_START, q.MEAN_RATE]]).T
     columns = {"months": months, "ledd": scorer.history.ledd[rows]}
     columns["typical"] = dose_at(start, priors[:, q.CEILING], rate, months)
-    columns |= dict(zip(("median", "lower", "upper"), outlook.quantiles[given].T, strict=True))
+    columns |= dict(zip(BANDS, outlook.quantiles[given].T, strict=True))
     _, first, person = np.unique(panel.person[rows], return_index=True, return_inverse=True)
     return panel.table.select(KEYS)[rows].hstack(pl.DataFrame(columns)), priors[first], person

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nigra.errors import UnsupportedDataError
+from nigra.models.bands import Z_95
 from nigra.models.frames import Floats
 from nigra.models.irt.dose_curve import TARGETS, DoseCurve, Effect, priors
 from nigra.models.irt.dose_likelihood import Courses, person_likelihoods
-from nigra.models.irt.estimates import Z_95, Estimate
+from nigra.models.irt.estimates import Estimate
 from nigra.models.irt.newton import Peak, Surface, climb
 
 BASE_NAMES = (*TARGETS, "sd[log_start]", "sd[log_rate]", "sd[noise]")

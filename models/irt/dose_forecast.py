@@ -1,26 +1,37 @@
 """Quantiles of a new dose, given a person's prior and their doses so far."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import ndtri
 
+from nigra.models.bands import BANDS
 from nigra.models.compiled import fast_kernel
 from nigra.models.frames import Floats, Ints
 from nigra.models.irt import quadrature as q
-from nigra.models.irt.estimates import Z_95
 
 SPACING, DEPTH = 1.3, 9.0
 NEARLY_NORMAL = 0.03  # squared skewness and excess kurtosis, below which a correction for skew is enough
 
 
-def dose_quantiles(years: Floats, doses: Floats, spans: Ints, priors: Floats, starts: Floats, months: Floats) -> Floats:
-    """(questions, 3): the median, lower and upper at `months` of treatment, never below 0.
+def dose_quantiles(
+    years: Floats,
+    doses: Floats,
+    spans: Ints,
+    priors: Floats,
+    starts: Floats,
+    months: Floats,
+    levels: Iterable[float] = BANDS.values(),
+) -> Floats:
+    """(questions, levels): the quantiles at `months` of treatment, never below 0.
 
     Question `i` knows the doses `spans[i, 0]:spans[i, 1]`, of a treatment that began at `starts[i]` years.
     """
-    result = np.full((len(months), 3), np.nan)
+    wanted = np.array([(level, ndtri(level)) for level in levels])
+    result = np.full((len(months), len(wanted)), np.nan)
     elapsed, nodes, curve = np.empty_like(years), np.empty(q.NODES_SHAPE), np.empty(q.NODES_SHAPE[0])
-    _solve(years, doses, spans, priors, starts, months, elapsed, nodes, curve, result)
+    _solve(years, doses, spans, priors, starts, months, wanted, elapsed, nodes, curve, result)
     return result.clip(0)
 
 
@@ -32,6 +43,7 @@ def _solve(
     priors: Floats,
     starts: Floats,
     horizons: Floats,
+    wanted: Floats,
     months: Floats,
     nodes: Floats,
     curve: Floats,
@@ -59,9 +71,10 @@ def _solve(
         sd = np.sqrt(variance)
         skewness, kurtosis = third / (variance * sd), (fourth - 3 * second * second) / (variance * variance)
 
-        for slot, level, score in ((0, 0.5, 0.0), (1, 0.025, -Z_95), (2, 0.975, Z_95)):
+        for slot in range(len(wanted)):
+            level, score = wanted[slot, 0], wanted[slot, 1]
             dose = mean + sd * (score + max(-1.0, min(1.0, skewness)) * (score * score - 1) / 6)
-            low, high = mean - 7 * sd, mean + 7 * sd  # by Cantelli's inequality
+            low, high = mean - sd / np.sqrt(level), mean + sd / np.sqrt(1 - level)  # by Cantelli's inequality
             for _ in range(60 if max(skewness * skewness, abs(kurtosis)) > NEARLY_NORMAL else 0):
                 excess, density = -level, 0.0
                 for node in range(count):

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-Z_95 = NormalDist().inv_cdf(0.975)
+from nigra.models.bands import Z_95
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from nigra.errors import InputError, suggestion
+from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.frames import Floats, Frame, as_kind, columns_of, kind_of
 from nigra.models.irt import published
@@ -104,12 +105,13 @@ class IRTLED(Model):
         """
         return in_batches(visits, lambda batch: self.scorer(batch).predict(hindsight))
 
-    def forecast(self, visits: Frame, at: Frame) -> Frame:
+    def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
         """The `median`, `lower` and `upper` of a new dose for each row of `at`, from the visits up to that time.
 
         `at` may carry an `age` or a planned `treatment_start_years` for people whose visits have none.
+        `quantiles` adds a column for each further level, such as `quantile_0.9`.
         """
-        return self.scorer(visits).forecast(at)
+        return self.scorer(visits).forecast(at, bands(quantiles))
 
     def forecast_exam(
         self, exam: Mapping[str, float | None], age: float, months: ArrayLike = range(0, 121, 6)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from nigra.models.bands import BANDS
 from nigra.models.frames import Bools, Floats, Frame, Ints, like
 from nigra.models.irt import quadrature
 from nigra.models.irt.dose_forecast import dose_quantiles
@@ -26,7 +27,7 @@ BATCH = 100_000  # visits
 class Outlook:
     """The dose for some questions, each about one person at one time."""
 
-    quantiles: Floats  # (questions, 3): median, lower, upper
+    quantiles: Floats  # (questions, levels)
     priors: Floats  # (questions, 7), before any dose is seen
     reasons: dict[str, Bools]  # at most one applies to a question
     flags: dict[str, Bools]
@@ -62,7 +63,7 @@ class Scorer:
             flags={ON_TREATMENT: treated} | self._exam_flags(exam, severities) | outlook.flags,
         )
 
-    def forecast(self, at: Frame) -> Frame:
+    def forecast(self, at: Frame, levels: dict[str, float] = BANDS) -> Frame:
         history, times = self.history, Panel.of(at, optional=["age", START])
         last = history.row_at(self._people(times), times.years)
         # `at` fills in an age or a start of treatment that the visits lack, and so can ask about a planned one.
@@ -70,13 +71,13 @@ class Scorer:
         start, baseline_age = history.start(last), history.age_at_baseline(last)
         start = np.where(np.isnan(start), planned, start)
         outlook = self._outlook(
-            last, times.years, start, np.where(np.isnan(baseline_age), age - times.years, baseline_age)
+            last, times.years, start, np.where(np.isnan(baseline_age), age - times.years, baseline_age), levels
         )
         exam = history.untreated_exam(last, start)
         faults = {"the person has no visit up to this time": last < 0} | self._exam_faults(last)
         sound = ~np.logical_or.reduce(list(faults.values()))
         result = replace(times, given=times.table).scores(
-            dict(zip(("median", "lower", "upper"), outlook.quantiles.T, strict=True)),
+            dict(zip(levels, outlook.quantiles.T, strict=True)),
             # With no untreated exam, the outlook has a better reason than the lack of measures.
             measures={name: rated | (exam < 0) for name, rated in history.exams.measures(exam).items()},
             reasons=faults | {text: mask & sound for text, mask in outlook.reasons.items()},
@@ -117,12 +118,14 @@ class Scorer:
         found = asked.to_frame().join(people, on="participant_id", how="left", maintain_order="left")
         return found["person"].cast(pl.Int64).fill_null(-2).to_numpy()
 
-    def _outlook(self, last: Ints, years: Floats, start: Floats, baseline_age: Floats) -> Outlook:
+    def _outlook(
+        self, last: Ints, years: Floats, start: Floats, baseline_age: Floats, levels: dict[str, float] = BANDS
+    ) -> Outlook:
         history, dose = self.history, self.dose
         exam, months = history.untreated_exam(last, start), 12 * (years - start)
         age = baseline_age + np.where(np.isnan(start), years, start)
         facts = person_facts(history, last, age, [name for name in self.ranges if name != "age"])
-        quantiles, flags = np.full((len(last), 3), np.nan), range_flags(self.ranges, facts)
+        quantiles, flags = np.full((len(last), len(levels)), np.nan), range_flags(self.ranges, facts)
         if dose is None:
             no_model = {"the model was fitted without doses": np.ones(len(last), dtype=bool)}
             return Outlook(quantiles, np.full((len(last), 7), np.nan), no_model, flags)
@@ -142,7 +145,9 @@ class Scorer:
         if len(rows := np.flatnonzero(askable & np.isfinite(priors).all(axis=1))):
             doses = history.panel.years[history.dose_rows], history.ledd[history.dose_rows]
             spans = history.dose_spans(last[rows], start[rows])
-            quantiles[rows] = dose_quantiles(*doses, spans, priors[rows], start[rows], months[rows].clip(0))
+            quantiles[rows] = dose_quantiles(
+                *doses, spans, priors[rows], start[rows], months[rows].clip(0), levels.values()
+            )
         checks["the person is too far from the training population for a dose"] = np.isnan(quantiles).any(axis=1)
 
         given = ~np.isnan(quantiles[:, 0])

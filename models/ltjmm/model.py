@@ -8,6 +8,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.frames import Frame, as_kind, kind_of
 from nigra.models.ltjmm import laplace, scoring, settings, training
@@ -146,13 +147,14 @@ class LTJMM(Model):
         self.require_fitted()
         return scoring.predict(self.population_, visits, hindsight)
 
-    def forecast(self, visits: Frame, at: Frame) -> Frame:
+    def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
         """`median`, `lower` and `upper` (95%) of a new observation, for each row of `at` and each `outcome`.
 
         Each rests on the person's visits up to that time. Where `at` gives no covariate, the last known one holds.
+        `quantiles` adds a column for each further level, such as `quantile_0.9`.
         """
         self.require_fitted()
-        return scoring.forecast(self.population_, visits, at)
+        return scoring.forecast(self.population_, visits, at, bands(quantiles))
 
     def simulate(self, at: Frame, seed: int = 0) -> Frame:
         """Outcomes and `true_time_shift` of new people with the visits and covariates of `at`, at the estimates."""

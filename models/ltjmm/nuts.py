@@ -4,7 +4,7 @@ The PyMC model is one flat vector and one operation, in coordinates that an appr
 operation is already machine code, so PyTensor compiles nothing, whatever the data set.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import Any, NamedTuple
 
 import arviz
@@ -12,13 +12,13 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-from joblib import cpu_count
 from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from nigra.models.frames import Floats
+from nigra.models.jobs import spread
 from nigra.models.ltjmm.approximation import Approximation
 from nigra.models.ltjmm.diagnostics import Diagnostics
 from nigra.models.ltjmm.posterior import Density, Posterior
@@ -27,6 +27,7 @@ TUNE = 100  # before each leg, for the step size and a diagonal mass matrix
 PILOT = 300  # draws a chain that only refine the approximation
 REFINING_POINTS = 2000
 TARGET_ACCEPT = (0.85, 0.95, 0.99)  # the next is tried after a divergence
+_BUILDING = Lock()  # PyTensor's configuration is global, and compiling changes it
 
 
 class LogDensity(Op):  # type: ignore[misc]
@@ -63,29 +64,25 @@ def sample(
     """
     positions, kept = shape.sample(chains, 1, rng)[:, 0], np.empty((chains, 0, posterior.size))
     level, gradients, length, pilot = 0, 0, PILOT, True
-    with ThreadPoolExecutor(min(chains, cpu_count())) as pool:
-        while True:
-            models = [_nutpie_model(shape.whiten(posterior.density()), start) for start in shape.white(positions)]
-            jobs = [
-                pool.submit(_run, model, length, TARGET_ACCEPT[level], int(rng.integers(2**63))) for model in models
-            ]
-            legs = [job.result() for job in jobs]
-            points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
-            divergences = sum(leg.divergences for leg in legs)
-            gradients += sum(leg.gradients for leg in legs)
-            if pilot:
-                length, pilot = min(draws, max_draws), False
-            elif divergences and level + 1 < len(TARGET_ACCEPT):
-                # A step that diverges also biases the draws around it, so none made with it is kept.
-                kept, level, length = kept[:, :0], level + 1, points.shape[1]
-            else:
-                diagnostics = _diagnose(posterior.parameters(points).flat(), divergences, gradients)
-                kept, room = points, max_draws - points.shape[1]
-                if diagnostics.passed or divergences or not room:
-                    return points, diagnostics
-                length = min(points.shape[1] // 2, room)
-            positions, pooled = points[:, -1], points.reshape(-1, posterior.size)
-            shape = shape.refined(pooled[:: 1 + len(pooled) // REFINING_POINTS], posterior.density())
+    while True:
+        leg = posterior, shape, length, TARGET_ACCEPT[level]
+        legs = spread(_run, [(*leg, start, int(rng.integers(2**63))) for start in shape.white(positions)])
+        points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
+        divergences = sum(leg.divergences for leg in legs)
+        gradients += sum(leg.gradients for leg in legs)
+        if pilot:
+            length, pilot = min(draws, max_draws), False
+        elif divergences and level + 1 < len(TARGET_ACCEPT):
+            # A step that diverges also biases the draws around it, so none made with it is kept.
+            kept, level, length = kept[:, :0], level + 1, points.shape[1]
+        else:
+            diagnostics = _diagnose(posterior.parameters(points).flat(), divergences, gradients)
+            kept, room = points, max_draws - points.shape[1]
+            if diagnostics.passed or divergences or not room:
+                return points, diagnostics
+            length = min(points.shape[1] // 2, room)
+        positions, pooled = points[:, -1], points.reshape(-1, posterior.size)
+        shape = shape.refined(pooled[:: 1 + len(pooled) // REFINING_POINTS], posterior.density())
 
 
 def _nutpie_model(density: Density, start: Floats) -> Any:
@@ -105,7 +102,9 @@ def _nutpie_model(density: Density, start: Floats) -> Any:
     )
 
 
-def _run(model: Any, draws: int, target_accept: float, seed: int) -> Leg:
+def _run(posterior: Posterior, shape: Approximation, draws: int, target_accept: float, start: Floats, seed: int) -> Leg:
+    with _BUILDING:
+        model = _nutpie_model(shape.whiten(posterior.density()), start)
     trace = nutpie.sample(
         model, draws=draws, tune=TUNE, chains=1, seed=seed, target_accept=target_accept, progress_bar=False
     )

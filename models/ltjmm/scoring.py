@@ -2,9 +2,11 @@
 
 import numpy as np
 import polars as pl
+from polars.selectors import starts_with
 from scipy.special import ndtri
 
 from nigra.errors import InputError
+from nigra.models.bands import Z_95
 from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
 from nigra.models.ltjmm.cohort import Cohort, with_intercept
 from nigra.models.ltjmm.kalman import mixture, run_filter
@@ -14,8 +16,6 @@ from nigra.models.panel import KEYS, Panel
 
 type Masks = dict[str, Bools]
 
-Z_95 = float(ndtri(0.975))
-BANDS = {"median": 0.0, "lower": -Z_95, "upper": Z_95}
 PART = 4096  # visits filtered at a time
 SKIPPED = "a visit that lacks a covariate was left out"
 
@@ -33,7 +33,7 @@ def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
     return panel.scores(scores, measures=measures, reasons=reasons, flags=flags)
 
 
-def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
+def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
     """A row for each row of `at` and each outcome, given the person's `visits` up to that time."""
     columns = population.columns
     panel = columns.panel(visits)
@@ -48,10 +48,10 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
 
     after = np.cumsum(complete)[last[known]] - 1
     predicted = moments_after(population, cohort, after, future.years[known], with_intercept(covariates[known]))
-    quantiles = np.full((3, len(columns.scales), len(future)), np.nan)
+    quantiles = np.full((len(levels), len(columns.scales), len(future)), np.nan)
     for k, scale in enumerate(columns.scales.values()):
         mean, sd = predicted[:, :, k]
-        quantiles[:, k, known] = scale.to_values(mean + scale.sign * np.outer(list(BANDS.values()), sd))
+        quantiles[:, k, known] = scale.to_values(mean + scale.sign * np.outer(ndtri(list(levels.values())), sd))
 
     measures, flags = (
         {text: np.append(mask, False)[last] for text, mask in masks.items()}
@@ -61,10 +61,10 @@ def forecast(population: Population, visits: Frame, at: Frame) -> Frame:
     for text, mask in _unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
         flags[text] = flags[text] | mask
     reasons = {"the person has no visit with every covariate up to this time": ~known}
-    wide = {f"{band} {k}": row for band, rows in zip(BANDS, quantiles, strict=True) for k, row in enumerate(rows)}
+    wide = {f"{band} {k}": row for band, rows in zip(levels, quantiles, strict=True) for k, row in enumerate(rows)}
     table = pl.DataFrame(future.scores(wide, measures=measures, reasons=reasons, flags=flags))
     long = table.select(*KEYS, "measures", "flags", "reason")[np.repeat(np.arange(len(future)), len(columns.scales))]
-    bands = [pl.Series(band, table.select(f"^{band} .*$").to_numpy().ravel()) for band in BANDS]
+    bands = [pl.Series(band, table.select(starts_with(f"{band} ")).to_numpy().ravel()) for band in levels]
     outcome = pl.Series("outcome", columns.outcomes * len(future), dtype=pl.String)
     return like(long.select(KEYS).hstack([outcome, *bands]).hstack(long.drop(KEYS)), at)
 

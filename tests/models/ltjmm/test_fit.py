@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from joblib import parallel_config
 from sklearn.base import clone
 
 from nigra.errors import InputError, UnsupportedDataError
@@ -64,11 +65,11 @@ def test_divergences_that_a_smaller_step_does_not_cure_are_reported(toy, monkeyp
     assert "diverged" in model.convergence_
 
 
-def test_the_seed_fixes_the_fit_on_any_number_of_cores(toy, monkeypatch, capfd):
+def test_the_seed_fixes_the_fit_on_any_number_of_cores(toy, capfd):
     visits, model = toy.draw(40), toy.build(method="nuts", outcomes=["motor"], draws=100, max_draws=100)
     first = model.fit(visits).summary()
-    monkeypatch.setattr(nuts, "cpu_count", lambda: 1)
-    pd.testing.assert_frame_equal(clone(model).fit(visits).summary(), first, check_exact=True)
+    with parallel_config(backend="sequential"):
+        pd.testing.assert_frame_equal(clone(model).fit(visits).summary(), first, check_exact=True)
     assert capfd.readouterr() == ("", "")
 
 
