@@ -10,7 +10,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
 from nigra import synth
-from nigra.errors import ConvergenceError, NigraError, internal_fault
+from nigra.errors import NigraError, internal_fault
 from nigra.etl import ingest
 from nigra.etl.output import write_table
 from nigra.etl.read.files import find_files
@@ -60,9 +60,9 @@ def ingest_extracts(root: Path, extracts: Path) -> str:
 
 @step
 def train_model(root: Path, family: Family) -> str:
-    ((version, converged),) = training.train(Workspace(root), [family], {}).items()
-    if not converged:
-        raise ConvergenceError(f"{version} did not converge, so it was not promoted; see its run in nigra ui.")
+    ((version, verdict),) = training.train(Workspace(root), [family], {}).items()
+    if not verdict.promoted:
+        raise NigraError(f"{version} was refused. {verdict.reason}")
     return str(version)
 
 

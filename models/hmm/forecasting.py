@@ -42,7 +42,8 @@ def response_quantiles(parameters: Parameters, readout: Readout, levels: Floats,
 def mixture_quantiles(weights: Floats, means: Floats, variances: Floats, levels: Floats) -> Floats:
     """(rows, measures, levels): the quantiles of normal mixtures given as (rows, components, measures)."""
     result = np.empty((len(means), means.shape[2], len(levels)))
-    _solve(*map(np.ascontiguousarray, (weights, means, np.sqrt(variances))), levels, ndtri(levels), result)
+    weights, means, scales = map(np.ascontiguousarray, (weights, means, np.sqrt(variances)))
+    _solve(weights, means, scales, levels, ndtri(levels), result)
     return result
 
 
@@ -59,8 +60,8 @@ def _solve(weights: Floats, means: Floats, scales: Floats, levels: Floats, score
             excess, density = -levels[slot], 0.0
             for part in range(weights.shape[1]):
                 if weights[row, part] > NEGLIGIBLE:
-                    width = scales[row, part, measure] * math.sqrt(2)
-                    gap = (value - means[row, part, measure]) / width
+                    width = float(scales[row, part, measure]) * math.sqrt(2)
+                    gap = (value - float(means[row, part, measure])) / width
                     excess += weights[row, part] * math.erfc(-gap) / 2
                     density += weights[row, part] * math.exp(-gap * gap) / width
             low, high = (low, value) if excess > 0 else (value, high)

@@ -22,6 +22,10 @@ class UnsupportedDataError(InputError):
     """Sound data that holds too little for the model that was asked for."""
 
 
+class UnavailableError(InputError):
+    """A folder, database or server that is not ready now, and may be later."""
+
+
 class ConvergenceError(NigraError):
     """A fit that reached no usable answer."""
 

@@ -50,6 +50,19 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def creating(database: Path) -> Iterator[None]:
+    """Around a library's opening of its SQLite `database`. If its first setting up was cut short, that begins anew."""
+    mark = database.with_name(f".{database.name}.unfinished")
+    if mark.exists():
+        for part in database.parent.glob(f"{database.name}*"):
+            part.unlink()
+    elif not database.exists():
+        mark.touch(mode=0o600)
+    yield
+    mark.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -82,7 +95,7 @@ class Workspace:
 
     def lock(self, name: str) -> FileLock:
         """A lock between processes, which the system releases if its holder dies."""
-        return FileLock(self.folder(name) / ".lock", mode=0o600)
+        return FileLock(self.folder("locks") / name, mode=0o600)
 
     def token(self) -> str:
         """The endpoint's token: the configured one, else a random one that is kept here."""

@@ -17,10 +17,11 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 for command in (
     *(running.demo, data.init, data.synth, data.ingest, data.sql, extracting.export, extracting.diff, data.ledd),
-    *(modelling.train, modelling.models, scoring.score, reporting.report, reporting.trial),
+    *(modelling.train, scoring.score, reporting.report, reporting.trial),
     *(scoring.serve, running.ui),
 ):
     app.command()(command)
+app.add_typer(modelling.models)
 
 
 def _show_version(wanted: bool) -> None:

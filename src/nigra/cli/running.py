@@ -34,7 +34,8 @@ def ui(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Show the runs and models in MLflow's UI, on loopback only, since it has no login."""
-    from nigra.serving.registry import Registry, tracking_uri
+    from nigra.serving.registry import Registry
+    from nigra.serving.tracking import tracking_uri
 
     folder = open_workspace(context, workspace)
     if folder.settings.mlflow_uri:
