@@ -38,5 +38,6 @@ def load_cohort(snapshot: Snapshot, source: str, ids: pl.Series, concepts: Colle
             WHERE $everything OR concept IN (SELECT unnest($concepts::VARCHAR[]))""",
             params={"everything": concepts is None, "concepts": list(concepts or ())},
         ).pl()
+        mapping = connection.execute("SELECT mapping FROM sources WHERE source = ?", [source]).fetchall()[0][0]
     by_concept = {name: part.lazy() for (name,), part in observations.partition_by("concept", as_dict=True).items()}
-    return Cohort(mappings(snapshot)[source], by_concept=by_concept, **tables)
+    return Cohort(Mapping.model_validate_json(mapping), by_concept=by_concept, **tables)

@@ -121,18 +121,16 @@ class Bundle:
         return {name: known.get(name, OwnConcept()) for name in self.card.selection.concepts if name not in CONTEXT}
 
     def _read(self, visits: Frame) -> Vetted:
-        """`visits` without the exams whose `med_state` the model does not use."""
-        read = Vetted.of(visits, self.scales)
-        if not (self.examined and read.texts["med_state"].count()):
+        """`visits` without the exams and doses that the card's selection leaves out."""
+        read, selection = Vetted.of(visits, self.scales), self.card.selection
+        if not selection.after_dbs and (has_dbs := read.column("years") >= read.column("dbs_years")).any():
+            read = read.without(self.examined, has_dbs, pl.lit("after DBS"))
+            read.column("ledd")[has_dbs], read.column("ledd_known")[has_dbs] = np.nan, 0
+        if not read.texts["med_state"].count():
             return read
         state = read.texts["med_state"].str.strip_chars().str.to_lowercase()
-        is_other = ~state.is_in(list(self.card.selection.states)).fill_null(True)
-        if not is_other.any():
-            return read
-        read.values[np.ix_(np.isin(read.names, self.examined), is_other.to_numpy())] = np.nan
         why = "state " + pl.when(state.is_in(MED_STATES)).then(state).otherwise(pl.lit("unknown"))
-        texts = read.texts.with_columns(exam_left_out=pl.when(is_other).then(why).otherwise("exam_left_out"))
-        return replace(read, texts=texts)
+        return read.without(self.examined, ~state.is_in(list(selection.states)).fill_null(True).to_numpy(), why)
 
     def _predict(self, read: Vetted) -> pl.DataFrame:
         table = read.table()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nigra
 from nigra.serving.bundle import Bundle
+from nigra.serving.vetting import TEXTS
 
 # What scoring imports. Nigra's own code travels inside the model, because a package of that name is not ours.
 _REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "polars", "pyarrow", "pydantic", "scikit-learn", "scipy")
@@ -16,11 +17,8 @@ def write_pyfunc(bundle: Bundle, path: Path, scratch: Path) -> None:
     from mlflow.types import ColSpec, Schema
 
     bundle.save(scratch / "bundle")
-    inputs = [
-        ColSpec("string", "participant_id"),
-        ColSpec("double", "years"),
-        ColSpec("string", "cohort", required=False),
-    ]
+    inputs = [ColSpec("string", "participant_id"), ColSpec("double", "years")]
+    inputs += [ColSpec("string", name, required=False) for name in TEXTS]
     inputs += [ColSpec("double", name, required=False) for name in bundle.inputs]
     save_model(
         path,

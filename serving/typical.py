@@ -31,7 +31,7 @@ _VERDICTS = ("higher than in training", "lower than in training", "missing far m
 class Limits(Strict):
     """For one group of training visits, each measure's confidence limits."""
 
-    cohort: str | None
+    cohort: str | None  # none for everyone
     period: int
     recorded: list[float]  # the least share that has the measure
     beyond: list[float]  # the greatest shares above the upper two cuts and below the lower two, four a measure
@@ -42,6 +42,7 @@ class Typical(Strict):
 
     cuts: dict[str, tuple[float, float, float]]  # the means of each measure's lowest, middle and highest fifth
     groups: list[Limits]
+    has_cohorts: bool  # whether diagnoses were recorded
 
     def count(self, visits: Vetted, rows: Ints) -> "Counts":
         """The counts of some `rows` of a batch. Those of different people add up."""
@@ -52,7 +53,8 @@ class Typical(Strict):
         found = np.zeros((len(_VERDICTS), len(self.cuts)), dtype=bool)
         for (cohort, period), size in counts.people.items():
             peers = [group for group in self.groups if group.period == period]
-            peers = [group for group in peers if group.cohort == cohort] or peers
+            if cohort and self.has_cohorts:
+                peers = [group for group in peers if group.cohort == cohort]
             if not peers or size < 3:
                 continue
             recorded, *beyond = counts.cells[cohort, period]
@@ -90,7 +92,8 @@ def describe(visits: pl.DataFrame, selection: Selection) -> Typical:
         if drawn["participant_id"].filter(is_known).n_unique() >= _FEWEST_PEOPLE:
             means = [float(f"{fifth.mean():.4g}") for fifth in np.array_split(np.sort(values[is_known]), 5)]
             cuts[name] = (means[0], means[2], means[4])
-    counts, groups = _count(read, drawn, cuts), []
+    everyone = _count(read, drawn.with_columns(cohort=None), cuts)
+    counts, groups = everyone + _count(read, drawn.drop_nulls("cohort"), cuts), []
     for (cohort, period), size in sorted(counts.people.items(), key=str):
         if size >= _FEWEST_PEOPLE:
             recorded, *beyond = counts.cells[cohort, period]
@@ -98,7 +101,7 @@ def describe(visits: pl.DataFrame, selection: Selection) -> Typical:
             most = np.where(recorded >= _FEWEST_PEOPLE, 1 - _least(recorded - np.array(beyond), recorded), 1)
             limits = {"recorded": least.round(3).tolist(), "beyond": most.round(3).ravel().tolist()}
             groups.append(Limits(cohort=cohort, period=period, **limits))
-    return Typical(cuts=cuts, groups=groups)
+    return Typical(cuts=cuts, groups=groups, has_cohorts=bool(drawn["cohort"].count()))
 
 
 def _one_each(visits: Vetted, rows: Ints) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Harmonised visits from outside, row by row: a value that cannot be right costs its row, and never the batch."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +11,9 @@ import polars as pl
 from nigra.models.frames import Bools, Floats, Frame, columns_of
 from nigra.models.panel import KEYS, joined
 from nigra.schemas.concept import OwnConcept
+from nigra.schemas.vocabulary import CODED_ROLES
 
-TEXTS = ("cohort", "med_state", "exam_left_out")
+TEXTS = ("cohort", "sex", "med_state", "exam_left_out")
 MOST_YEARS = 120
 _AGE, _YEARS = OwnConcept(minimum=0, maximum=MOST_YEARS), OwnConcept(minimum=-MOST_YEARS, maximum=MOST_YEARS)
 _DOSE = OwnConcept(minimum=0, maximum=100_000)
@@ -23,6 +24,7 @@ CONTEXT = {
     "ledd": _DOSE,
     "ledd_known": _DOSE,
     "treatment_start_years": _YEARS,
+    "dbs_years": _YEARS,
 }
 BLANKS = ["", "na", "n/a", "#n/a", "nan", "null", "none"]
 _LARGEST = 1e15  # of a concept with no limits of its own: far more overflows a model's sums of squares
@@ -65,9 +67,27 @@ class Vetted:
         ids = ids.fill_nan(None) if ids.dtype.is_float() else ids if ids.dtype.is_numeric() else _as_text(ids)
         words = {name: _as_text(given[name]) if name in given else blank for name in TEXTS}
         faults = {"participant_id is missing": ids.is_null().to_numpy(), "years is missing": np.isnan(values[0])}
+        if "sex" in given:
+            by_sex, female = as_female(words["sex"]).to_numpy(), values[scales.names.index("female")]
+            faults["sex and female disagree"] = np.abs(by_sex - female) > 0
+            np.copyto(female, by_sex, where=np.isnan(female))
         faults = {text: mask for text, mask in faults.items() if mask.any()} | _off_scale(values, scales)
         texts = pl.DataFrame({"participant_id": ids} | words)
         return cls(texts, values, scales.names, joined(faults, "; ", len(visits)))
+
+    def column(self, name: str) -> Floats:
+        values: Floats = self.values[self.names.index(name)]
+        return values
+
+    def without(self, names: Sequence[str], rows: Bools, why: pl.Expr) -> Self:
+        """These visits with `names` blank in some `rows`, whose exam is left out for the reason `why`."""
+        if not rows.any():
+            return self
+        cells, values = np.ix_(np.isin(self.names, names), rows), self.values.copy()
+        had_exam = np.zeros(len(rows), dtype=bool)
+        had_exam[rows], values[cells] = ~np.isnan(values[cells]).all(axis=0), np.nan
+        texts = self.texts.with_columns(exam_left_out=pl.when(had_exam).then(why).otherwise("exam_left_out"))
+        return replace(self, texts=texts, values=values)
 
     def table(self) -> pl.DataFrame:
         columns = [pl.Series(name, row, nan_to_null=True) for name, row in zip(self.names, self.values, strict=True)]
@@ -85,6 +105,12 @@ def as_numbers(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
     parsed = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
     return parsed.set(parsed.is_null() & ~text.is_in(BLANKS).fill_null(True), np.inf)
+
+
+def as_female(sex: pl.Series) -> pl.Series:
+    """1 or 0, and null for any other word."""
+    codes = {word: float(meaning == "female") for word, meaning in CODED_ROLES["sex"].items()}
+    return sex.str.strip_chars().str.to_lowercase().replace_strict(codes, default=None, return_dtype=pl.Float64)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -24,11 +24,11 @@ _FACTS = (
     "treatment_start",
     "dbs",
 )
-_AGE_TOLERANCE = 1.5  # ages are often given in whole years
+AGE_TOLERANCE = 1.5  # ages are often given in whole years
 
 
-def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
-    """The facts of each person. `mismatched` marks those whose new rows contradict their history."""
+def first_rows(frames: list[pl.DataFrame], findings: Findings) -> pl.DataFrame:
+    """Each `source_id` with a file and line that has it. Ids that look alike are reported."""
     firsts = (
         frame.select("source_id", "file", "line").unique("source_id", keep="first")
         for frame in frames
@@ -37,6 +37,12 @@ def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, f
     found = gather(firsts, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
     plain_id = pl.col("source_id").str.to_lowercase().str.replace_all(r"[\s.]", "").str.strip_chars_start("0")
     findings.add(SIMILAR_ID, found.filter(plain_id.is_duplicated()))
+    return found
+
+
+def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
+    """The facts of each person. `mismatched` marks those whose new rows contradict their history."""
+    found = first_rows(frames, findings)
     table = found.select("source_id").join(
         visits.select("source_id", "baseline_time").unique(), "source_id", how="left"
     )
@@ -53,14 +59,14 @@ def people(frames: list[pl.DataFrame], visits: pl.DataFrame, mapping: Mapping, f
 
     ages = _baseline_ages(frames, visits, table, mapping, findings)
     age = pl.col("baseline_age")
-    is_far = (age - age.first().over("source_id")).abs() > _AGE_TOLERANCE
+    is_far = (age - age.first().over("source_id")).abs() > AGE_TOLERANCE
     findings.add(AGE_DISAGREES, ages.filter(is_far))
     table = table.join(ages.group_by("source_id").agg(age.first()), "source_id", how="left")
 
     is_stored = pl.col("precedence") == Precedence.HISTORY
     sexes = gather(frames, "sex", "source_id")
     other_sex = sexes.filter((pl.col("sex") != pl.col("sex").filter(is_stored).first()).over("source_id"))
-    other_age = ages.filter(((age - age.filter(is_stored).first()).abs() > _AGE_TOLERANCE).over("source_id"))
+    other_age = ages.filter(((age - age.filter(is_stored).first()).abs() > AGE_TOLERANCE).over("source_id"))
     mismatched = pl.concat([other_sex["source_id"], other_age["source_id"]])
     return table.with_columns(mismatched=pl.col("source_id").is_in(mismatched.implode())).sort("source_id")
 

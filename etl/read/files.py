@@ -2,10 +2,12 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from os import SEEK_END
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from nigra.errors import InputError
 
@@ -58,6 +60,24 @@ def find_files(paths: Iterable[Path]) -> list[RawFile]:
     return sorted(files, key=lambda file: file.name)
 
 
+def open_files(handles: Mapping[str, IO[bytes]]) -> list[RawFile]:
+    """Like `find_files`, for open files by their names. They need not be anywhere on disk."""
+    files: list[RawFile] = []
+    for name, handle in handles.items():
+        if name.lower().endswith(".zip"):
+            files += _in_zip(handle, PurePosixPath(name), SYNTHETIC_MARK in handles)
+        else:
+            files.append(
+                RawFile(name, handle.seek(0, SEEK_END), partial(_read_whole, handle), SYNTHETIC_MARK in handles)
+            )
+    return sorted(files, key=lambda file: file.name)
+
+
+def _read_whole(handle: IO[bytes]) -> bytes:
+    handle.seek(0)
+    return handle.read()
+
+
 def source_files(files: Iterable[RawFile]) -> list[RawFile]:
     """`files` without those that only describe the others."""
     return [file for file in files if file.path.name not in (MAPPING_FILE, SYNTHETIC_MARK)]
@@ -99,7 +119,7 @@ def _file(path: Path, name: PurePosixPath) -> Iterator[RawFile]:
         yield RawFile(str(name), path.stat().st_size, path.read_bytes, synthetic)
 
 
-def _in_zip(path: Path, name: PurePosixPath, synthetic: bool) -> Iterator[RawFile]:
+def _in_zip(path: Path | IO[bytes], name: PurePosixPath, synthetic: bool) -> Iterator[RawFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_expansion(archive, str(name))
@@ -113,6 +133,6 @@ def _in_zip(path: Path, name: PurePosixPath, synthetic: bool) -> Iterator[RawFil
             yield RawFile(f"{name}/{member.filename}", member.file_size, load, synthetic)
 
 
-def _read_member(path: Path, member: str) -> bytes:
+def _read_member(path: Path | IO[bytes], member: str) -> bytes:
     with zipfile.ZipFile(path) as archive:
         return archive.read(member)

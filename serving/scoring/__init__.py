@@ -1,6 +1,7 @@
 """Visits to scores: join what is known of their people, and ask each model, a shard of whole people at a time."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -9,10 +10,12 @@ from nigra.etl.snapshot import Snapshot
 from nigra.schemas.mapping import Mapping
 from nigra.serving.registry import Registry
 from nigra.serving.scoring.extracts import score_extracts
+from nigra.serving.scoring.harmonised import score_visits
 from nigra.serving.scoring.lineup import Lineup, Scores
 from nigra.serving.scoring.stored import stored_shards
+from nigra.serving.visit_files import read_visits
 
-__all__ = ["Scores", "score", "score_stored"]
+__all__ = ["Scores", "score", "score_harmonised", "score_stored"]
 
 
 def score(
@@ -24,6 +27,14 @@ def score(
 ) -> Scores:
     """Score raw `files` with the champion of `model` or, without one, of every model that can score any of them."""
     return score_extracts(Lineup.of(registry, model), registry.workspace, files, mapping, name)
+
+
+def score_harmonised(registry: Registry, path: Path, model: str | None = None) -> Scores:
+    """Score a CSV, Parquet or JSON file of harmonised visits, a row for each and in their order."""
+    lineup, form = Lineup.of(registry, model), {".parquet": "parquet", ".json": "json"}.get(path.suffix.lower(), "csv")
+    with path.open("rb") as file:
+        visits = read_visits(file, form, lineup.inputs)
+    return score_visits(lineup, visits, Snapshot.latest(registry.workspace))
 
 
 def score_stored(registry: Registry, snapshot: Snapshot, visit_ids: pl.Series) -> Scores:

@@ -9,17 +9,18 @@ from nigra.errors import InputError
 from nigra.etl.findings import Findings
 from nigra.etl.harmonise import account, harmonise
 from nigra.etl.harmonise.history import WAREHOUSE
+from nigra.etl.harmonise.people import SIMILAR_ID, first_rows
 from nigra.etl.harmonise.precedence import gather
 from nigra.etl.harmonise.visits import participant_id
 from nigra.etl.ingest import read_sources
-from nigra.etl.load import load_cohort, mappings
+from nigra.etl.load import load_cohort
 from nigra.etl.read.extract import Extract
 from nigra.etl.read.files import RawFile
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
 from nigra.serving.scoring.lineup import CAUTION, Lineup, Progress, Scores, Shard, shard_numbers
-from nigra.serving.scoring.stored import NOT_JOINED, STORED_VISITS, misfit, shard_of
+from nigra.serving.scoring.stored import NOT_JOINED, STORED_VISITS, misfit, shard_of, sources_of
 from nigra.workspace import Workspace
 
 
@@ -32,7 +33,7 @@ def score_extracts(
     progress: Progress | None = None,
 ) -> Scores:
     snapshot, scheme = Snapshot.latest(workspace), lineup.scheme(workspace.settings.ledd_scheme)
-    known = mappings(snapshot) if snapshot else {}
+    known = sources_of(snapshot).mappings if snapshot else {}
     extracts = read_sources(files, mapping, name, list(known.values()))
     sources: list[Harmonised] = []
 
@@ -67,7 +68,7 @@ def score_extracts(
 
 def _has_history(extract: Extract, snapshot: Snapshot, known: dict[str, Mapping]) -> bool:
     mapping = extract.mapping
-    if mapping.source not in known or (extract.synthetic and not snapshot.synthetic):
+    if mapping.source not in known or (extract.synthetic and not sources_of(snapshot).synthetic):
         return False
     if any(getattr(mapping, key) != getattr(known[mapping.source], key) for key in ("time_unit", "month_only")):
         raise InputError(f"This mapping keeps time unlike the stored source {mapping.source}; give it another --name.")
@@ -108,7 +109,8 @@ def _shard(lineup: Lineup, source: Harmonised) -> Shard:
 
 def _account(extract: Extract, last: Harmonised, found: list[pl.DataFrame]) -> Harmonised:
     """A source with none of its people, and with the findings of its reading and of all its shards."""
-    extract.findings.extend(found)
+    extract.findings.extend(part.filter(pl.col("code") != SIMILAR_ID.code) for part in found)
+    first_rows(extract.frames, extract.findings)  # ids that look alike may be in different shards
     findings = extract.findings.frame().select(pl.lit(extract.mapping.source).alias("source"), pl.all())
     people = {name: getattr(last, name).clear() for name in ("participants", "visits", "medications")}
     return replace(last, **people, by_concept={}, mismatched=[], findings=findings, files=account(extract, findings))

@@ -17,6 +17,7 @@ from nigra.serving.bundle import Bundle, with_flags, with_refusals
 from nigra.serving.families import FAMILIES, PUBLISHED
 from nigra.serving.registry import Registry, Version
 from nigra.serving.typical import Counts
+from nigra.serving.vetting import CONTEXT
 
 SHARD_VISITS = 25_000
 ASKED, CAUTION, REFUSAL = "#asked", "#caution", "#refusal"  # no concept can have such a name
@@ -77,6 +78,19 @@ class Lineup:
     def concepts(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.bundles.values() for name in each.card.selection.concepts))
 
+    @property
+    def inputs(self) -> list[str]:
+        return [*CONTEXT, *self.concepts]
+
+    @property
+    def is_synthetic(self) -> bool:
+        return any(bundle.card.synthetic for bundle in self.bundles.values())
+
+    def plain(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The scores of a lineup of one, with just the columns of its bundle's own `predict`."""
+        (bundle,) = self.bundles.values()
+        return table.rename({bundle.column(name): name for name in _NOTES}).drop("synthetic", "model", "snapshot")
+
     def scheme(self, default: str) -> str:
         """Doses must be worked out as they were for training, whatever the workspace's setting is now."""
         schemes = {bundle.card.ledd_scheme for bundle in self.bundles.values() if bundle.card.ledd_scheme}
@@ -102,7 +116,7 @@ class Lineup:
             if progress:
                 progress(done)
         table = pl.concat(keys, how="vertical_relaxed")
-        table = table.with_columns(synthetic=pl.col("synthetic").any() | any(each.card.synthetic for each in bundles))
+        table = table.with_columns(synthetic=pl.col("synthetic").any() | self.is_synthetic)
         scores_of = dict(zip(self.bundles, map(pl.concat, parts), strict=True))
         num_scored = {version: scores["reason"].null_count() for version, scores in scores_of.items()}
         taken, batch_flags = set(table.columns), []

@@ -1,6 +1,8 @@
 """Visits of a cohort, such as those that a snapshot holds, as shards."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -21,6 +23,21 @@ _OWNERS = """
     GROUP BY ALL HAVING num_asked > 0 ORDER BY source, participant_id"""
 
 
+@dataclass(frozen=True)
+class Sources:
+    """What a snapshot says of its sources, by name."""
+
+    mappings: dict[str, Mapping]
+    schemes: dict[str, str]  # of LEDD
+    synthetic: bool
+
+
+@lru_cache(maxsize=2)  # a snapshot never changes
+def sources_of(snapshot: Snapshot) -> Sources:
+    schemes = dict(snapshot.query("SELECT source, scheme FROM sources").iter_rows())
+    return Sources(mappings(snapshot), schemes, snapshot.synthetic)
+
+
 def stored_shards(lineup: Lineup, snapshot: Snapshot, visit_ids: pl.Series) -> Iterator[Shard]:
     asked = pl.DataFrame({"visit_id": visit_ids.unique()}, {"visit_id": pl.String})
     with snapshot.open() as connection:
@@ -28,23 +45,18 @@ def stored_shards(lineup: Lineup, snapshot: Snapshot, visit_ids: pl.Series) -> I
         people = pl.DataFrame(connection.sql(_OWNERS))
     if people["num_asked"].sum() < asked.height:
         raise InputError(f"Some of the visits are not in the snapshot {snapshot.id}; take their ids from it.")
-    schemes, is_synthetic = stored_schemes(snapshot), snapshot.synthetic
+    sources = sources_of(snapshot)
     groups = people.with_columns(shard_numbers(people["visits"])).partition_by("source", "shard", as_dict=True)
-    for (source, _), group in (groups or {(next(iter(mappings(snapshot))), 0): people}).items():
+    for (source, _), group in (groups or {(next(iter(sources.mappings)), 0): people}).items():
         cohort = load_cohort(snapshot, source, group["participant_id"], lineup.concepts)
         visits = cohort.visits.join(asked, "visit_id", how="semi").sort("participant_id", "years", "visit_id")
-        shard = shard_of(lineup, cohort, visits, is_synthetic)
-        refusals = (misfit(bundle.card, cohort.mapping, schemes[source]) for bundle in lineup.bundles.values())
+        shard = shard_of(lineup, cohort, visits, sources.synthetic)
+        refusals = (misfit(bundle.card, cohort.mapping, sources.schemes[source]) for bundle in lineup.bundles.values())
         tables = [
             table.with_columns(pl.lit(refusal, pl.String).alias(REFUSAL))
             for table, refusal in zip(shard.tables, refusals, strict=True)
         ]
         yield Shard(shard.keys, tables)
-
-
-def stored_schemes(snapshot: Snapshot) -> dict[str, str]:
-    """The LEDD scheme of each source."""
-    return dict(snapshot.query("SELECT source, scheme FROM sources").iter_rows())
 
 
 def shard_of(lineup: Lineup, cohort: Cohort, visits: pl.DataFrame, is_synthetic: bool) -> Shard:
