@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from nigra.models.forecaster.model import Forecaster
     from nigra.models.hmm.contrastive import ContrastiveLVM
     from nigra.models.hmm.model import ProgressiveHMM
     from nigra.models.irt.graded_response import GradedResponse
     from nigra.models.irt.model import IRTLED
     from nigra.models.ltjmm.model import LTJMM
 
-__all__ = ["IRTLED", "LTJMM", "ContrastiveLVM", "GradedResponse", "ProgressiveHMM"]
+__all__ = ["IRTLED", "LTJMM", "ContrastiveLVM", "Forecaster", "GradedResponse", "ProgressiveHMM"]
 
 _MODULES = {
     "ContrastiveLVM": "hmm.contrastive",
+    "Forecaster": "forecaster.model",
     "GradedResponse": "irt.graded_response",
     "IRTLED": "irt.model",
     "LTJMM": "ltjmm.model",

@@ -5,13 +5,14 @@ from typing import Any
 
 from nigra.schemas.instruments import updrs
 from nigra.serving.families import Family
-from nigra.serving.recipes import hmm, irt_led, ltjmm
+from nigra.serving.recipes import forecaster, hmm, irt_led, ltjmm
 from nigra.serving.recipes.parts import Inventory, Recipe
 
 RECIPES: dict[Family, Callable[[Inventory, dict[str, Any]], Recipe]] = {
     "ltjmm": ltjmm.recipe,
     "hmm": hmm.recipe,
     "irt-led": irt_led.recipe,
+    "forecaster": forecaster.recipe,
 }
 
 

@@ -1,10 +1,12 @@
 """What LTJMM-H is trained on by default."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from nigra import models
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.schemas.instruments import updrs
+from nigra.schemas.selection import Selection
 from nigra.serving.recipes.parts import COVARIATES, Inventory, Recipe, lacking, selection_of
 
 _EIGHT = "csf_alpha_synuclein pigd rbdsq sbr_striatum scopa_aut tremor mds_updrs_total upsit".split()
@@ -30,8 +32,13 @@ def _outcomes(has: Inventory, settings: dict[str, Any]) -> tuple[list[str], list
     return outcomes, lacking(_EIGHT, from_paper) if from_paper else []
 
 
-def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
+def trajectories(
+    has: Inventory, settings: dict[str, Any], also: Sequence[str] = ()
+) -> tuple[dict[str, Any], Selection, list[str]]:
+    """The outcomes and covariates, the selection and the notes. `also` joins the outcomes unless they are chosen."""
+    also = [] if settings.get("outcomes") or settings.get("preset") else has.having(also)
     outcomes, notes = _outcomes(has, settings)
+    outcomes = outcomes + [name for name in also if name not in outcomes]
     if not outcomes:
         raise UnsupportedDataError(
             f"{has.mapping.source} has no outcome; say in its mapping which way each gets worse."
@@ -39,16 +46,19 @@ def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
     covariates = [name for name in COVARIATES if name in has.covariates]
     notes += [] if "covariates" in settings else lacking(COVARIATES, covariates)
     dictionary = has.mapping.dictionary
-    defaults = {
-        "lower_is_worse": [name for name in outcomes if name in dictionary and dictionary[name].worse == "lower"],
-        "covariates": covariates,
-        "variance_covariates": [name for name in covariates if name in settings.get("covariates", covariates)],
-        "group": "cohort" if len(has.cohorts) > 1 else None,
-    }
-    # Diagnosis is no input of this model, so a source that records none is used whole.
+    falling = [name for name in outcomes if name in dictionary and dictionary[name].worse == "lower"]
+    # Neither model needs a diagnosis, so a source that records none is used whole.
     cohorts = settings.pop("cohorts", ("patient", "prodromal", "control") if has.cohorts - {"other"} else ())
     predictors = [*settings.get("covariates", ()), *settings.get("variance_covariates", ())]
     concepts = list(dict.fromkeys([*outcomes, *(name for name in predictors if name in dictionary)]))
     selection = selection_of(concepts, settings, "off", cohorts)
-    model = models.LTJMM(outcomes).set_params(**defaults | settings)
+    return {"outcomes": outcomes, "lower_is_worse": falling, "covariates": covariates}, selection, notes
+
+
+def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
+    defaults, selection, notes = trajectories(has, settings)
+    covariates = defaults["covariates"]
+    defaults["variance_covariates"] = [name for name in covariates if name in settings.get("covariates", covariates)]
+    defaults["group"] = "cohort" if len(has.cohorts) > 1 else None
+    model = models.LTJMM(**defaults).set_params(**settings)
     return Recipe(model, selection, selection.cohorts, notes, judge=models.LTJMM.criteria)

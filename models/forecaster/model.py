@@ -1,0 +1,135 @@
+"""The Forecaster."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from nigra.errors import InputError
+from nigra.models.bands import bands
+from nigra.models.base import Model
+from nigra.models.forecaster.dynamics import Dynamics
+from nigra.models.forecaster.estimates import estimates
+from nigra.models.forecaster.reading import Reader
+from nigra.models.forecaster.scoring import Scorer
+from nigra.models.forecaster.training import require_follow_up, train
+from nigra.models.frames import Frame, as_kind, kind_of
+from nigra.models.ltjmm import settings
+from nigra.models.ltjmm.model import LTJMM
+from nigra.models.panel import Panel
+
+_FOLLOW_UP_LEVEL, _FOLLOW_UP_SLACK = 0.99, 1.25
+
+
+class Forecaster(Model):
+    """Forecasts what a person's later visits will measure.
+
+    For person i and outcome k in normal scores, t after their entry:
+
+        z = population_k(t, covariates) + level_ik + slope_ik g(t) + swing_ik(t) + noise_k
+
+    `g` is a slowing clock, and a swing is a departure that fades. Levels, slopes and swings are correlated between
+    outcomes. A regression on that model's out-of-fold errors then moves each median and sets each interval, so a
+    forecast is of a visit that takes place: it allows for the sickest people dropping out.
+
+    Args:
+        outcomes: The columns to forecast.
+        lower_is_worse: The outcomes that fall as the disease advances. It sets the signs in `summary`.
+        covariates: Columns of numbers or of categories as text. They may change by visit.
+        years_ahead: How far from each visit `predict` looks.
+        seed: Fixes the folds.
+
+    Example:
+        model = Forecaster(["mds_updrs_3", "moca"], lower_is_worse=["moca"], covariates=["baseline_age"]).fit(visits)
+        model.forecast(new_visits, at)
+    """
+
+    scorer_: Scorer
+    folds_: list[Dynamics]  # each fitted without a fifth of the people
+    counts_: dict[str, int]
+
+    def __init__(
+        self,
+        outcomes: Sequence[str],
+        *,
+        lower_is_worse: Sequence[str] = (),
+        covariates: Sequence[str] = (),
+        years_ahead: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        self.outcomes = outcomes
+        self.lower_is_worse = lower_is_worse
+        self.covariates = covariates
+        self.years_ahead = years_ahead
+        self.seed = seed
+
+    def fit(self, visits: Frame) -> Self:
+        """Learn the scales, the state-space model and its corrections."""
+        settings.check(LTJMM(self.outcomes).get_params() | self.get_params())
+        self._check_years_ahead()
+        outcomes, covariates = list(self.outcomes), list(self.covariates)
+        panel = Panel.of(visits, outcomes + covariates)
+        require_follow_up(panel, outcomes)
+        reader = Reader.learn(
+            panel, {name: -1.0 if name in self.lower_is_worse else 1.0 for name in outcomes}, covariates
+        )
+        series = reader.read(panel).series
+        series = series[~np.isnan(series.values).all(axis=1)]
+        fit = train(series, np.random.default_rng(self.seed))
+
+        follow_up = _FOLLOW_UP_SLACK * float(np.quantile(series.time, _FOLLOW_UP_LEVEL))
+        self.scorer_, self.folds_ = Scorer(reader, fit.dynamics, fit.corrections, follow_up), fit.folds
+        self.counts_ = {
+            "people": len(series.starts) - 1,
+            "visits": len(series),
+            "observations": int(np.isfinite(series.values).sum()),
+            "evaluations": fit.evaluations,
+        }
+        self.frame_kind_, self.converged_ = kind_of(visits), fit.converged
+        self.convergence_ = (
+            "The search reached the posterior's mode, on everyone and without each fold."
+            if fit.converged
+            else "The search did not reach the posterior's mode; leave out outcomes that repeat or determine others."
+        )
+        if unchecked := [name for name, each in zip(outcomes, fit.corrections, strict=True) if not each.people]:
+            self.convergence_ += f" Too few later visits measure {', '.join(unchecked)} to check those forecasts."
+        return self
+
+    def predict(self, visits: Frame, hindsight: bool = False) -> Frame:
+        """Each outcome's `_forecast` for `years_ahead` after each visit, with a 95% interval.
+
+        Each row uses that visit and the person's earlier ones; with `hindsight`, all of them.
+        """
+        self.require_fitted()
+        self._check_years_ahead()
+        return self.scorer_.predict(visits, self.years_ahead, hindsight)
+
+    def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
+        """`median`, `lower`, `upper` (95%) and `quantiles` of a new observation, for each row of `at` and `outcome`.
+
+        Each rests on the person's visits up to that time. Where `at` gives no covariate, the last known one holds.
+        """
+        self.require_fitted()
+        return self.scorer_.forecast(visits, at, bands(quantiles))
+
+    def simulate(self, at: Frame, seed: int = 0) -> Frame:
+        """Outcomes of new people with the visits and covariates of `at`, none of whom drops out."""
+        self.require_fitted()
+        return self.scorer_.simulate(at, seed)
+
+    def summary(self) -> Frame:
+        """The state-space model's parameters with 95% intervals, in years and normal scores where higher is worse."""
+        self.require_fitted()
+        table: pl.DataFrame = estimates(self.scorer_.reader, self.scorer_.dynamics, self.folds_)
+        return as_kind(table, self.frame_kind_)
+
+    def metrics(self) -> dict[str, float]:
+        """The size of the fit, and how often its search evaluated the posterior."""
+        self.require_fitted()
+        return {name: float(value) for name, value in {"converged": self.converged_, **self.counts_}.items()}
+
+    def _check_years_ahead(self) -> None:
+        if not isinstance(self.years_ahead, Real) or not 0 <= self.years_ahead < np.inf:
+            raise InputError("years_ahead must be a number of years, such as 1 or 0.5.")

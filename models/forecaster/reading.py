@@ -1,0 +1,141 @@
+"""From a frame of visits to a series: each outcome's scale, the covariates' coding, and the clock."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from nigra.errors import UnsupportedDataError
+from nigra.models.forecaster.series import Series
+from nigra.models.frames import Bools, Floats, Frame
+from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
+from nigra.models.panel import Panel
+
+MOST_CATEGORIES = 20
+_STAGGERED = 0.1  # spans between people's entries, from which the time of entry is a covariate
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A numeric column, or a column of text with an indicator for each of its `categories`."""
+
+    name: str
+    categories: list[str] | None
+    mean: Floats
+    sd: Floats
+
+    @classmethod
+    def learn(cls, name: str, panel: Panel) -> Self:
+        categories = None
+        if panel.table[name].dtype in (pl.String, pl.Categorical, pl.Enum):
+            pairs = pl.DataFrame({"text": panel.table[name].cast(pl.String), "person": panel.person}).unique()
+            counts = pairs["text"].drop_nulls().value_counts().filter(pl.col("count") >= MIN_PEOPLE)
+            categories = sorted(counts["text"])
+            if not 0 < len(categories) <= MOST_CATEGORIES:
+                raise UnsupportedDataError(
+                    f"Covariate {name!r} is text, so it needs 1 to {MOST_CATEGORIES} values that {MIN_PEOPLE} people "
+                    "share; convert it to numbers or leave it out."
+                )
+        coded = cls(name, categories, np.zeros(1), np.ones(1)).given(panel)
+        known = ~np.isnan(coded[:, 0])
+        if len(np.unique(panel.person[known])) < MIN_PEOPLE:
+            raise UnsupportedDataError(f"Fewer than {MIN_PEOPLE} people have covariate {name!r}; leave it out.")
+        sd = (
+            np.ones(len(categories)) if categories else coded[known].std(axis=0) if np.ptp(coded[known]) else np.ones(1)
+        )
+        return cls(name, categories, coded[known].mean(axis=0), sd)
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{self.name}={text}" for text in self.categories] if self.categories else [self.name]
+
+    def given(self, panel: Panel) -> Floats:
+        """The (rows, labels) standardised values; NaN where there is none, or a category is unknown."""
+        if self.categories is None:
+            return (panel.matrix([self.name]) - self.mean) / self.sd
+        text = panel.table[self.name].cast(pl.String)
+        coded = np.column_stack([(text == each).fill_null(False).to_numpy() for each in self.categories])
+        return np.where(coded.any(axis=1, keepdims=True), coded - self.mean, np.nan)
+
+
+class Read(NamedTuple):
+    """A series with what scoring needs beside it. Each array has a row for each of the panel's."""
+
+    series: Series
+    entry: Floats  # in years
+    held: Floats  # the latest value of each coded covariate; NaN until there is one
+
+
+@dataclass(frozen=True)
+class Reader:
+    scales: dict[str, Scale]
+    covariates: list[Covariate]
+    span: float  # years of typical follow-up
+    entries: Floats  # the range in which a first visit counts as the person's entry
+
+    @classmethod
+    def learn(cls, panel: Panel, signs: dict[str, float], covariates: list[str]) -> Self:
+        scales = {}
+        for (name, sign), values in zip(signs.items(), panel.matrix(list(signs)).T, strict=True):
+            person = panel.person[seen := ~np.isnan(values)]
+            if len(np.unique(person)) < MIN_PEOPLE:
+                raise UnsupportedDataError(f"Fewer than {MIN_PEOPLE} people have outcome {name!r}; leave it out.")
+            scales[name] = Scale.normal_scores(name, values[seen], person, np.full(len(person), -1), sign)
+        first = panel.years[panel.starts[:-1]]
+        elapsed = panel.years - first[panel.person]
+        low, high = np.quantile(first, [0.1, 0.9])
+        return cls(
+            scales,
+            [Covariate.learn(name, panel) for name in covariates],
+            float(np.sqrt(np.mean(elapsed[elapsed > 0] ** 2))),
+            np.array([2 * low - high, 2 * high - low]),
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [covariate.name for covariate in self.covariates]
+
+    @property
+    def entry_sd(self) -> float:
+        """0 if everyone enters at about the same time."""
+        spread = float(np.ptp(self.entries)) / 3
+        return spread / 2.5 if spread > _STAGGERED * self.span else 0.0
+
+    def panel(self, visits: Frame) -> Panel:
+        return Panel.of(visits, optional=[*self.scales, *self.names])
+
+    def given(self, panel: Panel) -> Floats:
+        return np.hstack([np.empty((len(panel), 0)), *(covariate.given(panel) for covariate in self.covariates)])
+
+    def by_covariate(self, coded: Bools) -> Bools:
+        """A mask of the coded covariates as one of the columns that they came from."""
+        return coded[:, np.cumsum([0, *(len(covariate.labels) for covariate in self.covariates)])[:-1]]
+
+    def read(self, panel: Panel) -> Read:
+        values, times = panel.matrix(list(self.scales)), panel.horizon()
+        for column, scale in zip(values.T, self.scales.values(), strict=True):
+            seen = ~np.isnan(column)
+            column[seen] = scale.to_scores(column[seen])
+        # The filter's guard against outliers heeds order, so values at one time are put in an order of their own.
+        tied = np.flatnonzero(np.bincount(times, minlength=len(panel))[times] > 1)
+        values[tied] = values[tied][np.lexsort((*values[tied].T, times[tied]))]
+        entry, held = panel.years[panel.starts[panel.person]].clip(*self.entries), _held(panel, self.given(panel))
+        return Read(Series(panel.person, *self.place(panel.years, entry, held), values), entry, held)
+
+    def place(self, years: Floats, entry: Floats, covariates: Floats) -> tuple[Floats, Floats]:
+        """The time and covariates of a series. One that is unknown is taken to be the average."""
+        entered = [(entry - self.entries.mean()) / self.entry_sd] if self.entry_sd else []
+        return (years - entry) / self.span, np.column_stack([np.nan_to_num(covariates), *entered])
+
+
+def _held(panel: Panel, coded: Floats) -> Floats:
+    """At each row, the person's latest value of each column; the mean, where visits at one time differ."""
+    if not coded.size:
+        return coded
+    first = np.flatnonzero(is_first := np.diff(panel.horizon(), prepend=-1) > 0)
+    counts, sums = (np.add.reduceat(part, first, dtype=float) for part in (~np.isnan(coded), np.nan_to_num(coded)))
+    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(first))[:, None], 0))
+    means = np.take_along_axis(sums / np.where(counts > 0, counts, np.nan), latest, axis=0)
+    person = panel.person[first]
+    return np.where(person[latest] == person[:, None], means, np.nan)[np.cumsum(is_first) - 1]
