@@ -1,6 +1,7 @@
 """Users' frames in and out: pandas or polars at the edge, polars and arrays inside."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,16 +20,19 @@ def columns_of(frame: Frame, names: Sequence[str], optional: Sequence[str] = ())
     """The named columns as a polars frame. An absent `optional` column comes back empty."""
     if not isinstance(frame, pl.DataFrame | pd.DataFrame):
         raise InputError(f"Expected a pandas or polars DataFrame, not a {type(frame).__name__}.")
-    if absent := [name for name in names if name not in frame.columns]:
+    present = set(frame.columns)
+    if absent := [name for name in names if name not in present]:
         raise InputError(f"The frame has no column {', '.join(map(repr, absent))}; add it or rename yours.")
     wanted = list(dict.fromkeys([*names, *optional]))
-    present = [name for name in wanted if name in frame.columns]
-    if isinstance(frame, pl.DataFrame):
-        table = frame.select(frame[name] for name in present)
-    else:
-        table = pl.DataFrame([_from_pandas(frame, name) for name in present])
-    blank = pl.repeat(None, len(frame), dtype=pl.Float64, eager=True)
-    return pl.DataFrame([table[name] if name in present else blank.alias(name) for name in wanted])
+    if isinstance(frame, pl.DataFrame) and present.issuperset(wanted):
+        return frame[wanted]
+    column = frame.get_column if isinstance(frame, pl.DataFrame) else partial(_from_pandas, frame)
+    blank = blanks(len(frame), pl.Float64())
+    return pl.DataFrame([column(name) if name in present else blank.alias(name) for name in wanted])
+
+
+def blanks(rows: int, kind: pl.DataType) -> pl.Series:
+    return pl.Series([None], dtype=kind).new_from_index(0, rows)
 
 
 def _from_pandas(frame: pd.DataFrame, name: str) -> pl.Series:
@@ -42,21 +46,25 @@ def numbers(table: pl.DataFrame, names: Sequence[str]) -> Floats:
     """The named columns as a (rows, columns) matrix, with NaN where a value is missing."""
     matrix = np.empty((table.height, len(names)))
     for position, name in enumerate(names):
-        column = table[name]
-        if column.null_count() == len(column):
+        column = table.get_column(name)
+        if (kind := column.dtype) == pl.Float64:
+            matrix[:, position] = column.to_numpy()
+        elif column.null_count() == len(column):
             matrix[:, position] = np.nan
-        elif column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        elif kind.is_numeric() or kind == pl.Boolean:
             matrix[:, position] = column.cast(pl.Float64).to_numpy()
         else:
-            raise InputError(f"Column {name!r} holds {column.dtype} values; convert it to numbers.")
-        if np.isinf(matrix[:, position]).any():
-            raise InputError(f"Column {name!r} holds an infinite value; correct it or leave it missing.")
+            raise InputError(f"Column {name!r} holds {kind} values; convert it to numbers.")
+    if (is_infinite := np.isinf(matrix)).any():
+        name = names[is_infinite.any(axis=0).argmax()]
+        raise InputError(f"Column {name!r} holds an infinite value; correct it or leave it missing.")
     return matrix
 
 
 def like(result: pl.DataFrame, given: Frame, *, same_rows: bool = False) -> Frame:
     """`result` as the kind of frame that was `given`; with `same_rows`, under its pandas index too."""
-    result = result.fill_nan(None)
+    if with_nan := [each for each in result if each.dtype.is_float() and np.isnan(each.sum())]:
+        result = result.with_columns(each.fill_nan(None) for each in with_nan)
     if isinstance(given, pl.DataFrame):
         return result
     converted = result.to_pandas()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nigra.errors import InputError
-from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like, numbers
+from nigra.models.frames import Bools, Floats, Frame, Ints, blanks, columns_of, like, numbers
 
 KEYS = ("participant_id", "years")
 NO_MEASURES = "none of the model's measures is recorded up to this visit"
@@ -31,14 +32,14 @@ class Panel:
         """Check and sort `visits`, keeping the keys, `columns` and `optional`, which may be absent."""
         table = columns_of(visits, [*KEYS, *columns], optional)
         years = numbers(table, ["years"])[:, 0]
-        if table.select("participant_id").fill_nan(None).null_count().item() or np.isnan(years).any():
-            raise InputError("Every visit needs a participant_id and years; fill in or drop the rows that lack one.")
         ids = table["participant_id"]
+        if ids.null_count() or (ids.dtype.is_float() and ids.is_nan().any()) or np.isnan(years).any():
+            raise InputError("Every visit needs a participant_id and years; fill in or drop the rows that lack one.")
         if not ids.dtype.is_numeric():
             ids = ids.cast(pl.String)
         person = ids.rank("dense").cast(pl.Int64).to_numpy() - 1
         order = np.lexsort((years, person))
-        return cls(visits, table[order], order, person[order], years[order])
+        return cls(visits, _in_order(table, order), order, person[order], years[order])
 
     def __len__(self) -> int:
         return len(self.order)
@@ -83,20 +84,27 @@ class Panel:
         """
         used = np.logical_or.reduce(list(measures.values()))
         refusals = {**(reasons or {}), NO_MEASURES: ~used}
-        scored = pl.Series(~np.logical_or.reduce(list(refusals.values())))
-        values = pl.DataFrame(dict(columns)).with_columns(
-            measures=joined(measures, " ", len(self)), flags=joined(flags or {}, "; ", len(self))
-        )
-        result = self.table.select(KEYS).hstack(values.select(pl.when(scored).then(pl.all()).name.keep()))
-        result = result.with_columns(reason=joined(refusals, "; ", len(self)))
-        return like(result[np.argsort(self.order)], self.given, same_rows=True)
+        is_refused = np.logical_or.reduce(list(refusals.values()))
+        notes = {"measures": joined(measures, " ", len(self)), "flags": joined(flags or {}, "; ", len(self))}
+        values = pl.DataFrame({**columns, **notes}, nan_to_null=True)
+        if is_refused.any():
+            values = values.select(pl.when(pl.Series(~is_refused)).then(pl.all()).name.keep())
+        reason = joined(refusals, "; ", len(self)).alias("reason")
+        result = self.table[list(KEYS)].hstack([*values, reason])
+        return like(_in_order(result, np.argsort(self.order)), self.given, same_rows=True)
+
+
+def _in_order(table: pl.DataFrame, order: Ints) -> pl.DataFrame:
+    return table if (order[1:] > order[:-1]).all() else table[order]
 
 
 def joined(masks: Mapping[str, Bools], separator: str, rows: int) -> pl.Series:
     """Each row's texts in one string, built once per distinct pattern."""
-    if not masks or not rows:
-        return pl.repeat(None, rows, dtype=pl.String, eager=True)
-    texts, matrix = np.array(list(masks)), np.column_stack(list(masks.values()))
+    matrix = np.array(list(masks.values()), dtype=bool).reshape(len(masks), rows)
+    if not (applies := matrix.any(axis=1)).any():
+        return blanks(rows, pl.String())
+    texts, matrix = list(compress(masks, applies)), matrix[applies].T
     packed = np.ascontiguousarray(np.packbits(matrix, axis=1))
     _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return pl.Series([separator.join(texts[row]) or None for row in matrix[first]], dtype=pl.String).gather(pattern)
+    distinct = [separator.join(compress(texts, row)) or None for row in matrix[first].tolist()]
+    return pl.Series(distinct, dtype=pl.String).gather(pattern)

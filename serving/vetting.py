@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from nigra.models.frames import Bools, Floats, Frame, columns_of
+from nigra.models.frames import Bools, Floats, Frame, blanks, columns_of
 from nigra.models.panel import KEYS, joined
 from nigra.schemas.concept import OwnConcept
 from nigra.schemas.vocabulary import CODED_ROLES
@@ -63,7 +63,7 @@ class Vetted:
         for position, name in enumerate(scales.names):
             if name in given:
                 values[position] = as_numbers(given[name]).to_numpy()
-        ids, blank = given["participant_id"], pl.Series([None], dtype=pl.String).new_from_index(0, len(visits))
+        ids, blank = given["participant_id"], blanks(len(visits), pl.String())
         ids = ids.fill_nan(None) if ids.dtype.is_float() else ids if ids.dtype.is_numeric() else _as_text(ids)
         words = {name: _as_text(given[name]) if name in given else blank for name in TEXTS}
         faults = {"participant_id is missing": ids.is_null().to_numpy(), "years is missing": np.isnan(values[0])}
@@ -96,11 +96,11 @@ class Vetted:
 
 def as_numbers(column: pl.Series) -> pl.Series:
     """`column` as floats. Whatever is neither a number nor a blank becomes infinite, which no scale allows."""
-    if column.dtype == pl.Float64:
+    if (kind := column.dtype) == pl.Float64:
         return column
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+    if kind.is_numeric() or kind in (pl.Boolean, pl.Null):
         return column.cast(pl.Float64)
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if kind not in (pl.String, pl.Categorical, pl.Enum):
         return pl.Series(column.name, np.where(column.is_null(), np.nan, np.inf))
     text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
     parsed = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
@@ -133,10 +133,11 @@ def _given(visits: Frame, names: list[str]) -> dict[str, pl.Series]:
 
 def _off_scale(values: Floats, scales: Scales) -> dict[str, Bools]:
     is_off = (values < scales.lowest) | (values > scales.highest)
+    stepped = ~np.isnan(scales.step[:, 0])
     with np.errstate(invalid="ignore", over="ignore"):
-        for position in np.flatnonzero(~np.isnan(scales.step)):
-            steps = values[position] / scales.step[position]
-            is_off[position] |= np.abs(steps - np.rint(steps)) > 1e-6
+        steps = values[stepped] / scales.step[stepped]
+        steps -= np.rint(steps)
+        is_off[stepped] |= np.abs(steps, out=steps) > 1e-6
     faults = {}
     for position in np.flatnonzero(is_off.any(axis=1)):
         name, is_infinite = scales.names[position], np.isinf(values[position])

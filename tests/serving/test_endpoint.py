@@ -131,7 +131,7 @@ def test_every_form_of_mlflows_protocol_gives_the_bundles_own_table(client, bund
         lambda text: text.replace(",", ";").replace(".", ",").encode(),
         lambda text: text.replace(",", "\t").encode("utf-16"),
         lambda text: ("Clinique de Besançon\n\n" + text).replace("\n", "\r\n").encode("cp1252"),
-        lambda text: text.replace("years", " YEARS ").replace(",,", ",NA,").encode("utf-8-sig") + b"\n,,\n",
+        lambda text: text.replace("years", " YEARS ", 1).replace(",,", ",NA,").encode("utf-8-sig") + b"\n,,\n",
     ],
 )
 def test_csv_as_spreadsheets_save_it(client, bundle, visits, change):
