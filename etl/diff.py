@@ -46,3 +46,16 @@ def diff(old: Snapshot, new: Snapshot, *, in_detail: bool = False) -> pl.DataFra
             else f"SELECT source, what, {counts} FROM ({changes}) GROUP BY source, what {order}"
         )
         return pl.DataFrame(connection.sql(query))
+
+
+def changed_visits(old: Snapshot | None, new: Snapshot) -> pl.Series:
+    """The ids of the visits of `new` that `old` lacks, or has with another dose, time or values."""
+    if old is None:
+        return new.query("SELECT visit_id FROM visits").to_series()
+    visits, values = (f"SELECT {_COMPARED[table][2]} FROM {{}}.{table}" for table in ("visits", "observations"))
+    pairs = [(visits, "warehouse", "old"), (values, "warehouse", "old"), (values, "old", "warehouse")]
+    different = (f"SELECT visit_id FROM ({rows.format(one)} EXCEPT {rows.format(other)})" for rows, one, other in pairs)
+    with new.open() as connection:
+        attach(connection, old.path, "old")
+        query = f"SELECT visit_id FROM visits WHERE visit_id IN ({' UNION ALL '.join(different)})"
+        return pl.DataFrame(connection.sql(query)).to_series()

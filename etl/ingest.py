@@ -9,7 +9,7 @@ from nigra.errors import InputError
 from nigra.etl.emr import layouts
 from nigra.etl.emr.draft import draft_mapping
 from nigra.etl.harmonise import harmonise
-from nigra.etl.publish import publish
+from nigra.etl.publish import Accept, publish
 from nigra.etl.read.extract import Extract, NothingRecognisedError, read_built_in, split_by_source
 from nigra.etl.read.files import RawFile, find_files
 from nigra.etl.snapshot import Snapshot
@@ -20,6 +20,10 @@ from nigra.schemas.sources.emr import STANDARD
 from nigra.workspace import Workspace, replacing
 
 _URL = re.compile(r"[^/]{2,}:/")  # also a mistyped one, whose password "no such path" would repeat
+
+
+def is_url(place: Path | str) -> bool:
+    return isinstance(place, str) and bool(_URL.match(place))
 
 
 def load_mapping(path: Path | None) -> Mapping | None:
@@ -89,10 +93,14 @@ def _by_one_of(files: Sequence[RawFile], mappings: Sequence[Mapping]) -> list[Ex
 
 
 def ingest(
-    workspace: Workspace, paths: Sequence[Path | str], mapping: Mapping | None = None, name: str | None = None
+    workspace: Workspace,
+    paths: Sequence[Path | str],
+    mapping: Mapping | None = None,
+    name: str | None = None,
+    accept: Accept | None = None,
 ) -> tuple[Snapshot, list[Harmonised]]:
     """Harmonise the sources at `paths`, or at URLs of databases, and publish them beside the workspace's others."""
-    urls = [path for path in paths if isinstance(path, str) and _URL.match(path)]
+    urls = [str(path) for path in paths if is_url(path)]
     files = find_files(Path(path) for path in paths if path not in urls)
     extracts = [layouts.read_url(url, mapping or STANDARD["omop"]) for url in urls]
     try:
@@ -105,7 +113,7 @@ def ingest(
         # A hospital's export may have people but neither encounters nor scores. A study's never does.
         if (source.participants if source.mapping.layout in STANDARD else source.visits).is_empty():
             raise InputError(f"The files of {source.mapping.source} hold no visits; give the whole extract.")
-    return publish(workspace, sources), sources
+    return publish(workspace, sources, accept), sources
 
 
 def _with_draft(refusal: InputError, files: Sequence[RawFile], workspace: Workspace) -> InputError:

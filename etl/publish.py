@@ -1,7 +1,7 @@
 """Writing a snapshot: built aside from the last one and the new sources, then published in one step."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 
 import nigra
-from nigra.errors import InputError, NigraError
+from nigra.errors import InputError, UnavailableError
 from nigra.etl import stored
 from nigra.etl.holdout import extended
 from nigra.etl.snapshot import FORMAT, POINTER, Snapshot, attach, connect
@@ -22,8 +22,10 @@ from nigra.workspace import Workspace, replacing
 _PORTABLE = "STORAGE_VERSION 'v1.4.0'"
 _OF_PEOPLE = ("participants", "visits", "medications")
 
+type Accept = Callable[[Snapshot | None, Snapshot], None]  # given the last snapshot and the draft, it may refuse
 
-def publish(workspace: Workspace, sources: Sequence[Harmonised]) -> Snapshot:
+
+def publish(workspace: Workspace, sources: Sequence[Harmonised], accept: Accept | None = None) -> Snapshot:
     """Make a snapshot in which `sources` replace their namesakes. If nothing would change, keep the current one."""
     folder = workspace.folder("snapshots")
     with workspace.lock("snapshots"):
@@ -44,8 +46,10 @@ def publish(workspace: Workspace, sources: Sequence[Harmonised]) -> Snapshot:
         try:
             with replacing(snapshot.path) as draft:
                 _build(draft, sources, previous, pl.DataFrame([about]).cast({"previous": pl.String}))
+                if accept:
+                    accept(previous, Snapshot(draft))
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, duckdb.OutOfMemoryException):
-            raise NigraError(f"The snapshot could not be written in {folder}; free some disk or memory.") from None
+            raise UnavailableError(f"The snapshot could not be written in {folder}; free some disk or memory.") from None
         with replacing(folder / POINTER) as draft:
             draft.write_text(snapshot.path.name, encoding="utf-8")
     return snapshot

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -20,12 +20,6 @@ from nigra.workspace import Workspace
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Trained:
-    version: Version
-    verdict: Verdict
-
-
 def train(workspace: Workspace, families: Sequence[Family], overrides: dict[str, Any]) -> dict[Version, Verdict]:
     """Fit, judge and register each model. Of several, any that lacks data is skipped."""
     snapshot, registry = Snapshot.current(workspace), Registry(workspace)
@@ -38,28 +32,28 @@ def train(workspace: Workspace, families: Sequence[Family], overrides: dict[str,
                 raise
             log.info("Skipped %s. %s", family, refusal)
             continue
-        trained = submit(registry, snapshot, record)
-        verdicts[trained.version] = trained.verdict
+        version, verdict = submit(registry, snapshot, record)
+        verdicts[version] = verdict
     if not verdicts:
         raise UnsupportedDataError("The data supports none of the models, for the reasons above.")
     return verdicts
 
 
-def retrain(registry: Registry, snapshot: Snapshot, family: Family) -> Trained:
+def retrain(registry: Registry, snapshot: Snapshot, family: Family) -> Version:
     """Train by the workspace's settings, unless the last version with those settings had the very same data."""
 
-    def unless_done(plan: Plan) -> Record | Trained:
+    def unless_done(plan: Plan) -> Record | Version:
         digests = plan.digests
         for version, tags in reversed(registry.history()):
             if version.name == family and "verdict" in tags and tags.get("recipe") == digests["recipe"]:
                 if tags["data"] != digests["data"]:
                     break
                 log.info("%s already has this data.", version)
-                return Trained(version, Verdict(tags["verdict"] == "promoted", tags["reason"]))
+                return version
         return _fit(plan)
 
     result = with_best_source(snapshot, family, registry.workspace.settings.train.get(family, {}), unless_done)
-    return submit(registry, snapshot, result) if isinstance(result, Record) else result
+    return submit(registry, snapshot, result)[0] if isinstance(result, Record) else result
 
 
 def fit(snapshot: Snapshot, family: Family, settings: dict[str, Any]) -> Record:
@@ -67,7 +61,7 @@ def fit(snapshot: Snapshot, family: Family, settings: dict[str, Any]) -> Record:
     return with_best_source(snapshot, family, settings, _fit)
 
 
-def submit(registry: Registry, snapshot: Snapshot, record: Record) -> Trained:
+def submit(registry: Registry, snapshot: Snapshot, record: Record) -> tuple[Version, Verdict]:
     """Evaluate a fit and register it, as the champion if it passes the gates."""
     examination = Examination(snapshot, record.bundle)
     # One at a time, so that a candidate replaces the very champion that it was compared with.
@@ -85,7 +79,7 @@ def submit(registry: Registry, snapshot: Snapshot, record: Record) -> Trained:
             {**record.metrics, "percent": 100 * record.metrics["forecast_coverage"]},
         )
     log.info("  %s is %s. %s", version, "the champion" if verdict.promoted else "refused", verdict.reason)
-    return Trained(version, verdict)
+    return version, verdict
 
 
 def _fit(plan: Plan) -> Record:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sql
 
-from nigra.errors import InputError
+from nigra.errors import InputError, UnavailableError
 from nigra.etl.emr.flat import LINE
 from nigra.etl.emr.omop import read_omop
 from nigra.etl.emr.records import Records
@@ -114,7 +114,7 @@ def read_database(address: str, mapping: Mapping) -> Extract:
                 connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
             return read_omop(list(_stores(connection, **schemas)), records)
     except sql.exc.SQLAlchemyError:
-        raise InputError(f"The database could not be {step}.") from None
+        raise UnavailableError(f"The database could not be {step}.") from None
 
 
 def _stores(connection: sql.Connection, schema: str | None, vocabulary_schema: str | None) -> Iterator[DatabaseStore]:

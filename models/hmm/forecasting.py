@@ -57,13 +57,14 @@ def _solve(weights: Floats, means: Floats, scales: Floats, levels: Floats, score
             low, high, narrowest = min(low, own), max(high, own), min(narrowest, scales[row, part, measure])
             value += weights[row, part] * own
         for _ in range(60):
-            excess, density = -levels[slot], 0.0
+            excess, density = -float(levels[slot]), 0.0
             for part in range(weights.shape[1]):
                 if weights[row, part] > NEGLIGIBLE:
+                    weight: float = weights[row, part]
                     width = float(scales[row, part, measure]) * math.sqrt(2)
                     gap = (value - float(means[row, part, measure])) / width
-                    excess += weights[row, part] * math.erfc(-gap) / 2
-                    density += weights[row, part] * math.exp(-gap * gap) / width
+                    excess += weight * math.erfc(-gap) / 2
+                    density += weight * math.exp(-gap * gap) / width
             low, high = (low, value) if excess > 0 else (value, high)
             move = excess * math.sqrt(math.pi) / density
             if abs(move) < 1e-3 * narrowest:  # the error after this step is about its square

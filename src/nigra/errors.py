@@ -51,3 +51,14 @@ def internal_fault(error: BaseException) -> str:
     ours = [frame for frame in frames if "nigra" in Path(frame.filename).parts[-5:]] or frames
     place = f" in {Path(ours[-1].filename).name}, line {ours[-1].lineno}" if ours else ""
     return f"Nigra failed with {type(error).__name__}{place}; please report it (NIGRA_DEBUG=1 shows the details)."
+
+
+def safe_message(error: BaseException) -> str:
+    """What may be said of any error, in a log or to a user."""
+    if isinstance(error, NigraError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f' ({error.filename})' if error.filename else ''}."
+    if any(sign in str(error) for sign in ("No space left on device", "database or disk is full")):
+        return "The disk is full; free some space, and run this again."
+    return internal_fault(error)

@@ -11,14 +11,14 @@ import typer
 import nigra
 from nigra.cli import data, extracting, modelling, reporting, running, scoring
 from nigra.cli.common import say
-from nigra.errors import NigraError, internal_fault
+from nigra.errors import safe_message
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 for command in (
     *(running.demo, data.init, data.synth, data.ingest, data.sql, extracting.export, extracting.diff, data.ledd),
     *(modelling.train, scoring.score, reporting.report, reporting.trial),
-    *(scoring.serve, running.ui),
+    *(scoring.serve, running.refresh, running.schedule, running.prune, running.ui),
 ):
     app.command()(command)
 app.add_typer(modelling.models)
@@ -51,8 +51,5 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("NIGRA_DEBUG"):
             raise
-        if isinstance(error, OSError) and error.strerror:
-            say(f"Error: {error.strerror}{f' ({error.filename})' if error.filename else ''}.")
-        else:
-            say(f"Error: {error if isinstance(error, NigraError) else internal_fault(error)}")
+        say(f"Error: {safe_message(error)}")
         sys.exit(1)

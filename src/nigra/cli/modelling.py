@@ -41,11 +41,13 @@ def train(
 ) -> None:
     """Fit a model, test its forecasts, register it and write its report. If it passes the gates, it is the champion."""
     overrides = dict(map(_setting, settings or [])) | ({"source": source} if source else {})
+    from nigra.flows.cluster import on_cluster
     from nigra.serving.report import write_report
     from nigra.serving.training import train
 
     folder = open_workspace(context, workspace)
-    verdicts = train(folder, FAMILIES if model == "all" else [model], overrides)
+    with on_cluster(folder):
+        verdicts = train(folder, FAMILIES if model == "all" else [model], overrides)
     for version in verdicts:
         print(version)
         say(f"The report of {version} is {write_report(folder, version)}")
