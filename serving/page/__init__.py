@@ -1,4 +1,4 @@
-"""The IRT-LED paper's web application: one person's exams in, their severities and dose forecast out."""
+"""The pages of `nigra serve`: the IRT-LED paper's web application, and the report of a person in the warehouse."""
 
 from functools import cache, partial
 
@@ -8,12 +8,15 @@ from starlette.datastructures import FormData, UploadFile
 
 from nigra.errors import InputError
 from nigra.etl.read.files import RawFile
+from nigra.etl.snapshot import Snapshot
 from nigra.schemas.instruments import updrs
 from nigra.serving.families import PUBLISHED
 from nigra.serving.page import typed, uploaded
-from nigra.serving.page.pages import render
+from nigra.serving.page.pages import render, whole_page
 from nigra.serving.page.result import result
 from nigra.serving.registry import Registry, Version
+from nigra.serving.report.person import person_page
+from nigra.serving.report.person.person import Person
 
 MAX_UPLOAD_BYTES = 5 * 1024**2
 
@@ -59,5 +62,20 @@ def page_routes(registry: Registry) -> APIRouter:
     async def calculator(request: Request, by_part: bool = False) -> Response:
         async with request.form(max_files=1, max_fields=100) as form:
             return await run_in_threadpool(answer, form, by_part)
+
+    def report(given_id: str) -> Response:
+        try:
+            person = Person.find(registry, Snapshot.current(registry.workspace), given_id)
+        except InputError as error:
+            return render("person.html", 422, given_id=given_id, error=str(error))
+        return whole_page(person_page(person, back="/person"))
+
+    @routes.api_route("/person", methods=["GET", "POST"])
+    async def person(request: Request) -> Response:
+        """The id comes in the body, so that it reaches no address bar, history or log."""
+        if request.method == "GET":
+            return render("person.html", given_id="", error=None)
+        async with request.form(max_files=0, max_fields=10) as form:
+            return await run_in_threadpool(report, str(form.get("id", "")))
 
     return routes

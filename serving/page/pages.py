@@ -11,6 +11,15 @@ _POLICY = "default-src 'none'; img-src data:; form-action 'self'; frame-ancestor
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
     nonce = secrets.token_urlsafe()
-    policy = f"{_POLICY}; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'"
     page = _TEMPLATES.get_template(template).render(values, nonce=nonce)
-    return HTMLResponse(page, status, {"Content-Security-Policy": policy, "Cache-Control": "no-store"})
+    return _response(page, status, f"style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'")
+
+
+def whole_page(page: str) -> HTMLResponse:
+    """A report, which has its own styles and no script."""
+    return _response(page, 200, "style-src 'unsafe-inline'")
+
+
+def _response(page: str, status: int, allowed: str) -> HTMLResponse:
+    headers = {"Content-Security-Policy": f"{_POLICY}; {allowed}", "Cache-Control": "no-store"}
+    return HTMLResponse(page, status, headers)

@@ -13,10 +13,10 @@ from nigra.etl.output import as_csv
 from nigra.models.irt.item_checks import likelihood_profile
 from nigra.serving.bundle import Bundle
 from nigra.serving.registry import Version
-from nigra.serving.report.parts import BLUE, RED, Plot
+from nigra.serving.report.drawing import DIMENSIONS
+from nigra.serving.report.parts import BLUE, Plot
 
 MONTHS = np.arange(0, 121, 3)
-DIMENSIONS = {"tremor": ("Tremor", RED), "nontremor": ("Non-tremor", BLUE)}
 _draw = partial(Plot.draw, width=4.4, height=2.9)  # small enough to read on a phone
 
 

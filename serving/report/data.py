@@ -1,9 +1,9 @@
 """The report's account of the data."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
+import polars as pl
 from matplotlib.axes import Axes
 
 from nigra.etl.load import mappings
@@ -11,37 +11,10 @@ from nigra.etl.snapshot import Snapshot
 from nigra.schemas.mapping import Mapping
 from nigra.serving.report.parts import Chapter, Plot, Table
 
-_PEOPLE = """
-    SELECT source, coalesce(cohort, 'not recorded') AS cohort, count(*) AS people,
-        count(*) FILTER (held_out) AS held_out, round(100 * avg((sex = 'female')::INT))::INT AS "female, %",
-        round(avg(baseline_age), 1) AS mean_age, sum(visits)::BIGINT AS visits,
-        round(median(follow_up), 1) AS median_years_followed
-    FROM participants JOIN holdout USING (participant_id)
-    JOIN (SELECT participant_id, count(*) AS visits, max(years) AS follow_up FROM visits GROUP BY ALL)
-        USING (participant_id)
-    WHERE enrolled IS NOT false GROUP BY ALL ORDER BY source, people DESC"""
 _FINDINGS = """
     SELECT source, severity, code, count(*) AS findings, sum(rows)::BIGINT AS rows_unused, min(message) AS example
     FROM findings GROUP BY ALL ORDER BY source, severity DESC, findings DESC"""
 _FILES = "SELECT source, file, rows_read, rows_used, rows_rejected, rows_ignored FROM files ORDER BY ALL"
-_SELECTION = """
-    WITH seen AS (SELECT participant_id FROM visits),
-    untreated AS (SELECT participant_id FROM observations WHERE med_state = 'untreated'),
-    people AS (
-        SELECT source, enrolled IS NOT false AS is_enrolled, participant_id IN (FROM seen) AS is_seen,
-            NOT held_out AS is_free,
-            cohort = 'patient' AS is_patient, participant_id IN (FROM untreated) AS has_untreated_exam,
-            treatment_start_years IS NOT NULL AS has_start
-        FROM participants JOIN holdout USING (participant_id))
-    SELECT source, count(*) AS "in the files", {steps} FROM people GROUP BY source ORDER BY source"""
-_STEPS = {
-    "enrolled": "is_enrolled",
-    "with a visit": "is_seen",
-    "not held out": "is_free",
-    "patients": "is_patient",
-    "with an untreated exam": "has_untreated_exam",
-    "and a known start of treatment": "has_start",
-}
 # Visits that a schedule or a grid names go by their due time, and others by the year.
 _COMPLETENESS = """
     WITH timed AS (
@@ -51,12 +24,6 @@ _COMPLETENESS = """
     SELECT concept, due, count(DISTINCT visit_id) / any_value(visits) AS share
     FROM observations JOIN timed USING (visit_id) JOIN held USING (due)
     WHERE concept IN (SELECT unnest($concepts)) GROUP BY ALL"""
-
-
-def _selection(snapshot: Snapshot) -> Table:
-    tests = accumulate(_STEPS.values(), lambda before, test: f"{before} AND {test}")
-    steps = ", ".join(f'count(*) FILTER ({test}) AS "{name}"' for name, test in zip(_STEPS, tests, strict=True))
-    return Table("How many people each step of selection keeps", snapshot.query(_SELECTION.format(steps=steps)))
 
 
 def _completeness(snapshot: Snapshot, mapping: Mapping) -> Iterator[Plot]:
@@ -79,12 +46,17 @@ def _completeness(snapshot: Snapshot, mapping: Mapping) -> Iterator[Plot]:
     )
 
 
-def chapter(snapshot: Snapshot) -> Chapter:
+def chapter(snapshot: Snapshot) -> tuple[Chapter, str]:
+    """With its sentence for the summary."""
+    files, findings = snapshot.query(_FILES), snapshot.query(_FINDINGS)
+    counts = pl.col("^rows_.*$")
     exhibits: list[Plot | Table] = [
-        Table("Enrolled people", snapshot.query(_PEOPLE)),
-        _selection(snapshot),
-        Table("Everything rejected, repaired, ignored or doubtful", snapshot.query(_FINDINGS)),
-        Table("Every file's rows", snapshot.query(_FILES), folded=True),
+        Table("What became of every row", files.group_by("source", maintain_order=True).agg(counts.sum())),
+        Table("Every file's rows", files, folded=True),
+        *([Table("Everything rejected, repaired, ignored or doubtful", findings)] if findings.height else []),
         *(plot for mapping in mappings(snapshot).values() for plot in _completeness(snapshot, mapping)),
     ]
-    return Chapter("Data", "Who is in the warehouse, and what became of every row that was read.", [], exhibits)
+    read, used, rejected, ignored = files.select(counts.sum()).row(0)
+    sentence = f"Of {read:,} rows in the files, {used:,} were used, {rejected:,} rejected and {ignored:,} ignored."
+    lead = "What became of every row that was read, and how complete the measures are."
+    return Chapter("Data quality", lead, [], exhibits), sentence

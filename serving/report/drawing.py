@@ -1,16 +1,23 @@
 """What the chapters' figures share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from textwrap import fill
 
 import numpy as np
 import polars as pl
+from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from nigra.models.frames import Floats
-from nigra.serving.report.parts import COHORT_COLOURS, GREY, Plot
+from nigra.serving.report.parts import BLUE, COHORT_COLOURS, GREY, ORANGE, Plot
 
+DIMENSIONS = {"tremor": ("Tremor", ORANGE), "nontremor": ("Non-tremor", BLUE)}  # title and colour
+_RIGHT = 0.15  # inches of margin
 MOST_LABELLED = 10  # rows of a heat map whose cells still hold full-size numbers
 
 
@@ -47,6 +54,19 @@ def profiles(panel: Axes, rows: pl.DataFrame, x: str, y: str, alpha: float) -> N
         panel.scatter(alone[:, 0], alone[:, 1], 4, colour, alpha=alpha, linewidths=0)
 
 
+def fixed_margins(axes: list[Axes], left: float, bottom: float, top: float, gaps: tuple[float, float]) -> Figure:
+    """Lay a grid out by margins and by `gaps` across and down, in inches. A search would cost more than the drawing."""
+    figure, cell = axes[0].get_figure(root=True), axes[0].get_subplotspec()
+    assert figure
+    assert cell
+    (width, height), (rows, columns) = figure.get_size_inches(), cell.get_geometry()[:2]
+    across = gaps[0] * columns / (width - left - _RIGHT - gaps[0] * (columns - 1))
+    down = gaps[1] * rows / (height - bottom - top - gaps[1] * (rows - 1))
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left / width, bottom / height, 1 - _RIGHT / width, 1 - top / height, across, down)
+    return figure
+
+
 def per_outcome(
     caption: str,
     outcomes: Sequence[str],
@@ -60,16 +80,53 @@ def per_outcome(
         for panel, outcome in zip(axes, outcomes, strict=True):
             panel.sharex(axes[0])
             paint(panel, outcome)
-            panel.set_title(outcome, y=1)  # a fixed height spares the layout a costly search
+            panel.set_title(outcome, fontsize=9)
             panel.locator_params(nbins=4)
-        figure = axes[0].figure
+        figure = fixed_margins(axes, 0.75, 0.5, 0.5 if len(key) > 1 else 0.3, (0.55, 0.55))
         figure.supxlabel(labels[0], fontsize="medium")
-        figure.supylabel(labels[1], fontsize="medium")
+        figure.supylabel(labels[1], fontsize="medium", x=0.005)
         if len(key) > 1:
-            handles = [Line2D([], [], color=colour) for colour in key.values()]
-            figure.legend(handles, key, loc="outside upper right", ncols=len(key))
+            _key(figure, {label: Line2D([], [], color=colour) for label, colour in key.items()})
 
-    return Plot.draw(caption, paint_all, len(outcomes), 4, 2.1 if len(outcomes) > 4 else 3)
+    return Plot.draw(caption, paint_all, len(outcomes), _columns(len(outcomes)), 2.1 if len(outcomes) > 4 else 3)
+
+
+def small_panels(caption: str, titles: dict[str, str], paint: Callable[[Axes, str], None], across: str) -> Plot:
+    """A panel for each of `titles`, under one key of whatever `paint` labels."""
+    columns = _columns(len(titles))
+    wrapped = [fill(title, 120 // columns - 5, max_lines=2, placeholder="...") for title in titles.values()]
+    headroom = 0.15 * any("\n" in title for title in wrapped)
+
+    def paint_all(axes: list[Axes]) -> None:
+        key: dict[str, Artist] = {}
+        for number, (panel, name, title) in enumerate(zip(axes, titles, wrapped, strict=True)):
+            panel.locator_params(nbins=4 if columns > 2 else 6)
+            panel.set_title(title, fontsize=9)
+            if columns > 2:
+                panel.sharex(axes[0])
+            if number >= len(axes) - columns:
+                panel.set_xlabel(across, fontsize=8)
+            paint(panel, name)
+            handles, labels = panel.get_legend_handles_labels()
+            key |= zip(labels, handles, strict=True)
+        figure = fixed_margins(axes, 0.55, 0.45, (0.45 if key else 0.25) + headroom, (0.55, 0.6 + headroom))
+        if key:
+            _key(figure, key)
+
+    return Plot.draw(caption, paint_all, len(titles), columns, 2.1 if len(titles) > 4 else 2.5)
+
+
+def _columns(panels: int) -> int:
+    return 3 if panels in (5, 6, 9) else min(panels, 4)
+
+
+def _key(figure: Figure, handles: Mapping[str, Artist]) -> None:
+    spacing = {"borderaxespad": 0, "handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.2}
+    figure.legend(handles.values(), handles, loc="upper right", ncols=len(handles), **spacing)
+
+
+def state_colours(count: int) -> list[str]:
+    return [to_hex(shade) for shade in 0.88 * colormaps["turbo"](np.linspace(0.06, 0.96, count))[:, :3]]
 
 
 def heat_map(panel: Axes, matrix: Floats, rows: Sequence[str], *, signed: bool) -> None:

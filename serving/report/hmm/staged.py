@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import matplotlib
-import numpy as np
 import polars as pl
-from matplotlib.colors import to_hex
 
 from nigra.models import ProgressiveHMM
 from nigra.models.hmm.domains import DOMAINS, domain_scores
+from nigra.serving.report.drawing import state_colours
 from nigra.serving.report.scored import Scored
 
 FEWEST_PEOPLE = 5  # for a mean or a share to be drawn
@@ -43,8 +41,7 @@ class Staged:
 
     @cached_property
     def colours(self) -> dict[int, str]:
-        shades = 0.88 * matplotlib.colormaps["turbo"](np.linspace(0.06, 0.96, len(self.states)))[:, :3]
-        return dict(zip(self.states, map(to_hex, shades), strict=True))
+        return dict(zip(self.states, state_colours(len(self.states)), strict=True))
 
     def stage(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Those of `visits` that have a state, with it, its probabilities and their domains."""

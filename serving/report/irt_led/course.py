@@ -6,7 +6,8 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from nigra.models.irt.progression import PERIODS, severities_by_period
-from nigra.serving.report.irt_led.examined import DIMENSIONS, Examined
+from nigra.serving.report.drawing import DIMENSIONS
+from nigra.serving.report.irt_led.examined import Examined
 from nigra.serving.report.parts import GREY, Plot, Table, p_value
 
 FEWEST_PEOPLE = 5  # behind a mean that is drawn

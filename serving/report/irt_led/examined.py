@@ -10,10 +10,9 @@ from nigra.models.irt.exams import MDS_SCORES
 from nigra.models.irt.model import IRTLED
 from nigra.models.irt.progression import untreated_exams
 from nigra.schemas.instruments import mds_updrs, updrs
-from nigra.serving.report.parts import BLUE, ORANGE
+from nigra.serving.report.drawing import DIMENSIONS
 from nigra.serving.report.scored import Scored
 
-DIMENSIONS = {"nontremor": ("Non-tremor", BLUE), "tremor": ("Tremor", ORANGE)}  # title and colour
 _DESCRIPTIONS = {name: concept.description for name, concept in (updrs.CONCEPTS | mds_updrs.CONCEPTS).items()}
 _DESCRIPTIONS |= {name: re.sub(r"a(?=:)|,.*", "", _DESCRIPTIONS[scores[0]]) for name, scores in MDS_SCORES.items()}
 

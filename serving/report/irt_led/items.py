@@ -15,7 +15,8 @@ from nigra.models.irt.invariance import differential_functioning
 from nigra.models.irt.item_checks import item_fit
 from nigra.models.irt.item_patterns import item_curves, rating_shares
 from nigra.models.irt.progression import untreated_exams
-from nigra.serving.report.irt_led.examined import DIMENSIONS, Examined, item_label
+from nigra.serving.report.drawing import DIMENSIONS, fixed_margins
+from nigra.serving.report.irt_led.examined import Examined, item_label
 from nigra.serving.report.parts import GREY, Plot, Table, p_value
 
 FEWEST_BEHIND_A_DOT = 1.5  # exams
@@ -127,14 +128,9 @@ def _per_item(
     def paint_all(axes: list[Axes]) -> None:
         for panel, rows in zip(axes, parts, strict=True):
             paint(panel, rows, examined.colours[item := rows["item"][0]])
-            panel.set_title(fill(item_label(item), 20), y=1, fontsize=7)
+            panel.set_title(fill(item_label(item), 20), fontsize=7)
             panel.tick_params(labelsize=7, length=2)
-        # Fixed margins, in inches: searching for a layout would cost more than all the drawing.
-        figure = axes[0].get_figure(root=True)
-        assert figure
-        figure.set_layout_engine(None)
-        height = figure.get_figheight()
-        figure.subplots_adjust(0.06, 0.45 / height, 0.985, 1 - 0.32 / height, wspace=0.3, hspace=0.7)
+        figure = fixed_margins(axes, 0.55, 0.45, 0.32, (0.3, 0.58))
         figure.supxlabel(labels[0], fontsize="medium")
         figure.supylabel(labels[1], fontsize="medium", x=0.005)
 

@@ -1,0 +1,88 @@
+"""Where the person stands on the disease's timeline, against the cohort."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from nigra.etl.load import load_cohort
+from nigra.etl.select import visit_table
+from nigra.etl.snapshot import Snapshot
+from nigra.models.evaluation.questions import shuffled
+from nigra.serving.registry import Registry, Version
+from nigra.serving.report.drawing import by_cohort, small_panels
+from nigra.serving.report.parts import Plot, interval_text
+from nigra.serving.report.person.person import SINCE, Person, Reading, Section, cautions
+
+_MOST_COMPARED, _FEWEST_COMPARED = 2000, 10
+_LEAD = (
+    "The time shift is how many years further along the disease's timeline this person is than the average of the "
+    "model's people with the same covariates, controls among them. Latent time adds the years since baseline."
+)
+
+
+def section(person: Person) -> Section:
+    reading = person.read_by("ltjmm")
+    latest, others = reading.latest, _shifts(person.registry, person.snapshot, reading.version)
+    others = others.filter(pl.col("participant_id") != person.id).filter(pl.len().over("cohort") >= _FEWEST_COMPARED)
+    time, shift = (
+        interval_text(latest[name], latest[f"{name}_lower"], latest[f"{name}_upper"], 1)
+        for name in ("latent_time", "time_shift")
+    )
+    headline = f"Latent time at the last visit: {time} years, from a time shift of {shift}."
+    peers = others.filter(pl.col("cohort").eq_missing(person.facts["cohort"]))
+    if (compared := peers if peers.height else others).height:
+        who = f"in the {peers['cohort'][0]} group" if peers["cohort"].count() else "people"
+        share = (compared["time_shift"] < latest["time_shift"]).mean()
+        headline += f" That shift is above {share:.0%} of {compared.height:,} {who} of {reading.bundle.card.source}."  # type: ignore[str-bytes-safe]
+    measures = f"It rests on {', '.join(latest['measures'].split())}."
+    return Section(
+        headline, _LEAD, [*reading.notes, measures, *cautions(reading.scores["flags"][-1:])], [_plot(reading, others)]
+    )
+
+
+@lru_cache(maxsize=2)  # neither a snapshot nor a version ever changes
+def _shifts(registry: Registry, snapshot: Snapshot, version: Version) -> pl.DataFrame:
+    """The `participant_id`, `cohort` and last `time_shift` of the model's source."""
+    bundle = registry.load(version)
+    source, selection = bundle.card.source or "", bundle.card.selection
+    ids = snapshot.query(
+        "SELECT participant_id FROM participants WHERE source = ? AND enrolled IS NOT false",
+        [source],
+    ).to_series()
+    if ids.is_empty():
+        return pl.DataFrame(schema={"participant_id": pl.String, "cohort": pl.String, "time_shift": pl.Float64})
+    visits = visit_table(
+        load_cohort(snapshot, source, shuffled(ids).head(_MOST_COMPARED), selection.concepts), selection
+    )
+    shifts = visits.select("participant_id", "cohort", pl.DataFrame(bundle.predict(visits))["time_shift"])
+    return shifts.drop_nulls("time_shift").unique("participant_id", keep="last", maintain_order=True)
+
+
+def _plot(reading: Reading, others: pl.DataFrame) -> Plot:
+    scores, latest = reading.scores, reading.latest
+
+    def course(panel: Axes) -> None:
+        ends = np.array([scores["years"][0] - 0.25, latest["years"] + 0.25])
+        for _, colour, members in by_cohort(others):
+            panel.plot(ends, ends + members["time_shift"].median(), color=colour, linewidth=1.2)
+        panel.vlines(*scores.select("years", "latent_time_lower", "latent_time_upper"), color="black", linewidth=0.7)
+        panel.plot(scores["years"], scores["latent_time"], "ko", markersize=4, label="this person")
+
+    def against(panel: Axes) -> None:
+        edges = np.histogram_bin_edges(others["time_shift"].to_numpy(), 24)
+        for label, colour, members in by_cohort(others):
+            counts = np.histogram(members["time_shift"].to_numpy(), edges)[0]
+            panel.stairs(counts, edges, fill=True, color=colour, alpha=0.5, label=label)
+        panel.axvspan(latest["time_shift_lower"], latest["time_shift_upper"], color="black", alpha=0.08, linewidth=0)
+        panel.axvline(latest["time_shift"], color="black")
+        panel.set_xlabel("Time shift, years")
+
+    titles = {"course": "Latent time, years"} | ({"against": "People in the cohort"} if others.height else {})
+    caption = "Latent time as it was known at each visit, with 95% intervals."
+    if others.height:
+        caption += (
+            " Lines are each group's median. Right: this person's time shift and its interval, among the others'."
+        )
+    return small_panels(caption, titles, lambda panel, name: (course if name == "course" else against)(panel), SINCE)
