@@ -15,7 +15,6 @@ from nigra.models.panel import KEYS
 from nigra.schemas.concept import OwnConcept, Strict
 from nigra.schemas.instruments import CONCEPTS
 from nigra.schemas.selection import Selection
-from nigra.schemas.vocabulary import MED_STATES
 from nigra.serving.families import Family
 from nigra.serving.typical import Counts, Typical
 from nigra.serving.vetting import CONTEXT, MOST_YEARS, Scales, Vetted
@@ -96,7 +95,7 @@ class Bundle:
             )
         history = read.table()
         # An absent column of `at` is not a blank one: to the HMM, a blank dose is an unknown one.
-        asked = times.table().select(*KEYS, *(name for name in self.inputs if name in at.columns))
+        asked = times.table().select(*KEYS, *(name for name in ("cohort", *self.inputs) if name in at.columns))
         asked = asked.select(pl.when(times.faults.is_null()).then(pl.all()).name.keep())
         asked = asked.with_columns(pl.col(KEYS).fill_null(strategy="zero"))  # so that a faulty row gets its rows too
         found = pl.DataFrame(self.model.forecast(history.filter(read.faults.is_null()), asked, quantiles=quantiles))
@@ -126,11 +125,8 @@ class Bundle:
         if not selection.after_dbs and (has_dbs := read.column("years") >= read.column("dbs_years")).any():
             read = read.without(self.examined, has_dbs, pl.lit("after DBS"))
             read.column("ledd")[has_dbs], read.column("ledd_known")[has_dbs] = np.nan, 0
-        if not read.texts["med_state"].count():
-            return read
-        state = read.texts["med_state"].str.strip_chars().str.to_lowercase()
-        why = "state " + pl.when(state.is_in(MED_STATES)).then(state).otherwise(pl.lit("unknown"))
-        return read.without(self.examined, ~state.is_in(list(selection.states)).fill_null(True).to_numpy(), why)
+        is_other = _is_outside(read.texts["med_state"], selection.states).to_numpy()
+        return read.without(self.examined, is_other, "state " + pl.col("med_state"))
 
     def _predict(self, read: Vetted) -> pl.DataFrame:
         table = read.table()
@@ -179,8 +175,9 @@ def with_refusals(scores: pl.DataFrame, reason: pl.Expr) -> pl.DataFrame:
     return scores.with_columns(kept, reason=pl.coalesce(reason, "reason"))
 
 
-def _is_outside(cohort: pl.Series, cohorts: tuple[str, ...]) -> pl.Series:
-    return ~cohort.is_in(list(cohorts)).fill_null(True) & bool(cohorts)
+def _is_outside(words: pl.Series, allowed: tuple[str, ...]) -> pl.Series:
+    """Which `words` are known, and not among those `allowed`. None allowed means any."""
+    return pl.Series(np.logical_and.reduce([words.is_not_null(), *map(words.ne_missing, allowed)]) & bool(allowed))
 
 
 def _follows_a_fault(rows: pl.DataFrame, history: Vetted) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ import polars as pl
 from nigra.models.frames import Bools, Floats, Frame, blanks, columns_of
 from nigra.models.panel import KEYS, joined
 from nigra.schemas.concept import OwnConcept
-from nigra.schemas.vocabulary import CODED_ROLES
+from nigra.schemas.vocabulary import CODED_ROLES, COHORTS, MED_STATES
 
-TEXTS = ("cohort", "sex", "med_state", "exam_left_out")
+_CODED, _STRANGE = ("cohort", "sex", "med_state"), "?"
+TEXTS = (*_CODED, "exam_left_out")
 MOST_YEARS = 120
 _AGE, _YEARS = OwnConcept(minimum=0, maximum=MOST_YEARS), OwnConcept(minimum=-MOST_YEARS, maximum=MOST_YEARS)
 _DOSE = OwnConcept(minimum=0, maximum=100_000)
@@ -63,17 +65,23 @@ class Vetted:
         for position, name in enumerate(scales.names):
             if name in given:
                 values[position] = as_numbers(given[name]).to_numpy()
-        ids, blank = given["participant_id"], blanks(len(visits), pl.String())
-        ids = ids.fill_nan(None) if ids.dtype.is_float() else ids if ids.dtype.is_numeric() else _as_text(ids)
-        words = {name: _as_text(given[name]) if name in given else blank for name in TEXTS}
-        faults = {"participant_id is missing": ids.is_null().to_numpy(), "years is missing": np.isnan(values[0])}
-        if "sex" in given:
-            by_sex, female = as_female(words["sex"]).to_numpy(), values[scales.names.index("female")]
-            faults["sex and female disagree"] = np.abs(by_sex - female) > 0
-            np.copyto(female, by_sex, where=np.isnan(female))
-        faults = {text: mask for text, mask in faults.items() if mask.any()} | _off_scale(values, scales)
-        texts = pl.DataFrame({"participant_id": ids} | words)
-        return cls(texts, values, scales.names, joined(faults, "; ", len(visits)))
+        ids = given["participant_id"]
+        ids = ids.fill_nan(None) if ids.dtype.is_float() else ids if ids.dtype.is_numeric() else as_text(ids)
+        texts = {name: given.get(name, blanks(len(visits), pl.String())) for name in TEXTS}
+        texts = {name: coded(column, name) if name in _CODED else as_text(column) for name, column in texts.items()}
+        by_sex, female = as_female(texts["sex"]).to_numpy(), values[scales.names.index("female")]
+        faults = {
+            "participant_id is missing": ids.is_null().to_numpy(),
+            "years is missing": np.isnan(values[0]),
+            "sex and female disagree": np.abs(by_sex - female) > 0,
+            **{
+                f"{name} is not one of {', '.join(words)}": texts[name].eq_missing(_STRANGE).to_numpy()
+                for name, words in (("cohort", COHORTS), ("med_state", MED_STATES))
+            },
+        }
+        np.copyto(female, by_sex, where=np.isnan(female))
+        faults |= _off_scale(values, scales)
+        return cls(pl.DataFrame({"participant_id": ids} | texts), values, scales.names, joined(faults, "; ", len(ids)))
 
     def column(self, name: str) -> Floats:
         values: Floats = self.values[self.names.index(name)]
@@ -107,18 +115,29 @@ def as_numbers(column: pl.Series) -> pl.Series:
     return parsed.set(parsed.is_null() & ~text.is_in(BLANKS).fill_null(True), np.inf)
 
 
+def coded(column: pl.Series, role: str) -> pl.Series:
+    """The warehouse's own word for each cell, however it is spelt. A strange one stays apart from a blank."""
+    column = as_text(column)
+    meanings = {}
+    for cell in column.unique().drop_nulls() if column.count() else ():
+        word = normalize("NFKC", cell).casefold().strip(". ")
+        meanings[cell] = None if word in BLANKS else CODED_ROLES[role].get(word, _STRANGE)
+    if all(cell == word for cell, word in meanings.items()):
+        return column
+    return column.replace_strict(meanings, default=None, return_dtype=pl.String)
+
+
 def as_female(sex: pl.Series) -> pl.Series:
-    """1 or 0, and null for any other word."""
-    codes = {word: float(meaning == "female") for word, meaning in CODED_ROLES["sex"].items()}
-    return sex.str.strip_chars().str.to_lowercase().replace_strict(codes, default=None, return_dtype=pl.Float64)
+    """A `coded` sex as 1 or 0, and null for any other."""
+    is_female = (sex == "female").cast(pl.Float64)
+    return is_female.set(is_strange, None) if (is_strange := sex.eq_missing(_STRANGE)).any() else is_female
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    text = column.cast(pl.String)
-    is_blank = text.str.strip_chars() == ""
-    return text.set(is_blank, None) if is_blank.any() else text
+def as_text(column: pl.Series) -> pl.Series:
+    """`column` with no spaces around its cells, and null for a blank."""
+    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+    text = text.str.strip_chars() if text.count() else text
+    return text.set(is_blank, None) if (is_blank := text == "").any() else text
 
 
 def _given(visits: Frame, names: list[str]) -> dict[str, pl.Series]:

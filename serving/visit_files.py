@@ -21,7 +21,7 @@ from nigra.errors import InputError
 from nigra.etl.read.numbers import decimal_mark, read_number
 from nigra.etl.read.sheets import HEADER_LINES
 from nigra.models.panel import KEYS
-from nigra.serving.vetting import TEXTS, as_numbers
+from nigra.serving.vetting import TEXTS, as_numbers, as_text
 
 MAX_VISITS, MAX_JSON_BYTES = 10_000_000, 512 * 1024**2
 MAX_TIMES, MAX_QUANTILES = 10_000, 20  # of a forecast, which has a row for each time and outcome
@@ -34,7 +34,7 @@ _NO_KEYS = "Harmonised visits need the columns participant_id and years; add the
 def read_visits(file: IO[bytes], form: str, numeric: Sequence[str]) -> pl.DataFrame:
     """The visits in a file of the `form` csv, parquet or json. JSON is a list of records, or any of MLflow's forms."""
     if form != "json":
-        return (_read_csv if form == "csv" else _read_parquet)(file, numeric)
+        return _with_plain_ids((_read_csv if form == "csv" else _read_parquet)(file, numeric))
     parsed = _parsed(file)
     if isinstance(parsed, dict):
         if len(keys := parsed.keys() & _MLFLOW_KEYS) != 1:
@@ -108,11 +108,14 @@ def _read_csv(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
             yield _from_text(pl.DataFrame(batch).rename(names))
 
     try:
-        return _stacked(blocks(), names.values())
+        table = _stacked(blocks(), names.values())
     except (pa.ArrowException, UnicodeError):
         if ragged:
             raise InputError(f"Row {ragged[0]} of the CSV has more or fewer cells than its header; mend it.") from None
         raise InputError("The CSV has an open quote or mixes encodings; save it again as UTF-8.") from None
+    # A spreadsheet may leave blank rows at the end. Any others stay, so that the result has a row for each row.
+    filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    return table.head(filled[-1] + 1 if len(filled) else 0)
 
 
 def _from_json(rows: object, numeric: Sequence[str]) -> pl.DataFrame:
@@ -137,19 +140,27 @@ def _from_json(rows: object, numeric: Sequence[str]) -> pl.DataFrame:
                 raise InputError("The columns differ in length; give each a value for every visit, or null.")
         case _:
             raise InputError("Give the visits as a list of records, as lists by column, or as columns and data.")
-    return pl.DataFrame([_from_cells(name, cells) for name, cells in columns.items()])
+    return _with_plain_ids(pl.DataFrame([_from_cells(name, cells) for name, cells in columns.items()]))
+
+
+def _with_plain_ids(visits: pl.DataFrame) -> pl.DataFrame:
+    return visits.with_columns(as_text(visits["participant_id"]))
 
 
 def _wanted(header: Sequence[str], numeric: Sequence[str]) -> dict[str, str]:
     """The names in `header` that are read, each with its proper spelling."""
     known = {*KEYS, *TEXTS, "synthetic", *numeric}
-    pairs = [(given, name) for given in header if (name := given.strip().lower()) in known]
+    pairs = [(given, name) for given in header if (name := _spelt(given)) in known]
     names = [name for _, name in pairs]
     if not set(KEYS) <= set(names):
         raise InputError(_NO_KEYS)
     if len(set(names)) < len(names):
         raise InputError(f"The column {max(names, key=names.count)} is there twice; remove one.")
     return dict(pairs)
+
+
+def _spelt(name: str) -> str:
+    return "_".join(name.lower().replace("-", " ").split())
 
 
 def _header(head: bytes) -> tuple[str, int, str, list[str]]:
@@ -160,16 +171,15 @@ def _header(head: bytes) -> tuple[str, int, str, list[str]]:
         for number, line in zip(range(HEADER_LINES), io.StringIO(str(match), newline=None), strict=False):
             for delimiter in ",;\t|":
                 names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
-                if set(KEYS) <= {name.strip().lower() for name in names}:
+                if set(KEYS) <= set(map(_spelt, names)):
                     return match.encoding.replace("_", "-"), number, delimiter, names
     raise InputError(_NO_KEYS)
 
 
 def _from_text(block: pl.DataFrame) -> pl.DataFrame:
     """Most cells are plain numbers. Only where some are not is each distinct text read as people write numbers."""
-    block = block.filter(pl.any_horizontal(pl.all().is_not_null()))
     words = pl.selectors.by_name(*_WORDS, require_all=False)
-    typed = block.with_columns(words.str.strip_chars(), (~words).cast(pl.Float64, strict=False))
+    typed = block.with_columns((~words).cast(pl.Float64, strict=False))
     odd = [text for text in block.drop(words) if text.null_count() < typed[text.name].null_count()]
     if any(text.str.contains(",", literal=True).any() for text in odd):
         odd = block.drop(words).get_columns()  # where commas mark decimals, 1.200 is over a thousand

@@ -31,7 +31,7 @@ _VISIT = {
     "type": "object",
     "required": ["participant_id", "years"],
     "properties": {
-        "participant_id": {"type": "string", "description": "For a known person, as in the warehouse: ppmi:3001"},
+        "participant_id": {"type": "string", "description": "For a known person, source:id as stored"},
         "years": {"type": "number", "description": "Since the person's baseline"},
         "cohort": {"type": ["string", "null"], "description": "patient, prodromal, control, swedd or other"},
         "med_state": {"type": ["string", "null"], "description": "Of the row's exam: untreated, off or on"},

@@ -11,7 +11,7 @@ from nigra.models.panel import KEYS
 from nigra.serving.bundle import Bundle
 from nigra.serving.scoring.lineup import ASKED, CAUTION, REFUSAL, Lineup
 from nigra.serving.scoring.stored import NOT_JOINED, misfit, sources_of
-from nigra.serving.vetting import TEXTS, as_female
+from nigra.serving.vetting import TEXTS, as_female, coded
 
 _SAME_VISIT = 0.01  # years: more than rounding a time to two decimals can move it
 _FACTS = ("cohort", "female", "baseline_age", "treatment_start_years", "dbs_years")
@@ -44,25 +44,22 @@ def with_history(bundle: Bundle, sent: pl.DataFrame, cohorts: list[tuple[Cohort,
     blank = pl.DataFrame(schema=dict.fromkeys(numeric, pl.Float64) | dict.fromkeys([*TEXTS, CAUTION], pl.String))
     sent = sent.select(name for name in sent.columns if name in (ASKED, "participant_id", *blank.columns))
     sent = pl.concat([sent, blank], how="diagonal_relaxed").fill_nan(None)
+    sent = sent.with_columns(coded(sent[role], role) for role in ("cohort", "sex", "med_state"))
 
     people = stored.group_by("participant_id").agg(pl.col(*_FACTS, REFUSAL).first())
     theirs = sent.select("participant_id").join(people, "participant_id", how="left", maintain_order="left")
     female = pl.coalesce("female", as_female(sent["sex"]))
     age = pl.coalesce("baseline_age", pl.col("age") - pl.col("years"))
-    differs = (female == 1 - theirs["female"]) | (
-        age.is_finite() & ((age - theirs["baseline_age"]).abs() > AGE_TOLERANCE)
-    )
-    is_other = (
-        sent.select("participant_id", differs=differs).select(pl.any("differs").over("participant_id")).to_series()
-    )
+    is_far = age.is_finite() & ((age - theirs["baseline_age"]).abs() > AGE_TOLERANCE)
+    signs = sent.select("participant_id", differs=(female == 1 - theirs["female"]) | is_far)
+    is_other = signs.select(pl.any("differs").over("participant_id")).to_series()
     theirs = theirs.select(pl.when(~is_other).then(pl.all()).name.keep())
     stored = stored.join(sent.filter(is_other), "participant_id", how="anti")
+    caution = pl.concat_str(CAUTION, pl.lit(NOT_JOINED), separator="; ", ignore_nulls=True)
     sent = sent.with_columns(
         *(pl.coalesce(name, theirs[name]) for name in _FACTS),
         theirs[REFUSAL],
-        pl.concat_str(CAUTION, pl.when(is_other).then(pl.lit(NOT_JOINED)), separator="; ", ignore_nulls=True).replace(
-            "", None
-        ),
+        pl.when(is_other).then(caution).otherwise(CAUTION).alias(CAUTION),
         age=pl.coalesce("age", theirs["baseline_age"] + pl.col("years")),
     )
     return _merged(bundle, sent, stored)
@@ -80,22 +77,27 @@ def _merged(bundle: Bundle, sent: pl.DataFrame, stored: pl.DataFrame) -> pl.Data
         check_sortedness=False,
     )
     if (replaced := stored.filter(num_sent=1)).height:
-        names = ["med_state", "ledd", "ledd_known", *bundle.card.selection.concepts]
-        replaced = replaced.group_by(ASKED).agg(pl.col(names).first(ignore_nulls=True))
-        before = sent.select(ASKED).join(replaced, ASKED, how="left", maintain_order="left")
-        state = pl.col("med_state").str.strip_chars().str.to_lowercase()
-        is_usable = state.is_in(list(bundle.card.selection.states)).fill_null(True)
-        keeps_exam = ~is_usable & before["med_state"].is_not_null()  # what was sent is not the exam for this model
-        is_same_exam = state.is_null() | (state == before["med_state"])
-        exams = ["med_state", *bundle.examined]
-        sent = sent.with_columns(
-            *(
-                pl.when(keeps_exam)
-                .then(before[name])
-                .otherwise(pl.coalesce(name, pl.when(is_same_exam).then(before[name])))
-                .alias(name)
-                for name in exams
-            ),
-            *(pl.coalesce(name, before[name]) for name in names if name not in exams),
-        )
+        sent = _filled(bundle, sent, replaced)
     return pl.concat([sent, stored.filter(pl.col(ASKED).is_null()).drop("num_sent")], how="diagonal_relaxed")
+
+
+def _filled(bundle: Bundle, sent: pl.DataFrame, replaced: pl.DataFrame) -> pl.DataFrame:
+    """`sent` with its blanks filled from the visits that it replaces. Exams in two states are never pieced together."""
+    exams, others = ["med_state", *bundle.examined], ["ledd_known", *bundle.card.selection.concepts]
+    replaced = replaced.group_by(ASKED).agg(pl.col("ledd", "med_state", *others).first(ignore_nulls=True))
+    before = sent.select(ASKED).join(replaced, ASKED, how="left", maintain_order="left")
+    state, is_treated = sent["med_state"], sent["med_state"].is_in(["on", "off"]).fill_null(False)
+    is_same = state.is_null() | (state == before["med_state"]).fill_null(False)
+    # An ON or OFF exam that this model does not use leaves a stored one in the other state, but not an untreated one.
+    is_unused = state.is_in({"on", "off"} - set(bundle.card.selection.states)).fill_null(False)
+    keeps_exam = is_unused & before["med_state"].is_in(["on", "off"]).fill_null(False)
+
+    def exam(name: str) -> pl.Expr:
+        filled = pl.coalesce(name, pl.when(is_same).then(before[name]))
+        return pl.when(keeps_exam).then(before[name]).otherwise(filled).alias(name)
+
+    return sent.with_columns(
+        *map(exam, exams),
+        *(pl.coalesce(name, before[name]) for name in others if name not in exams),
+        ledd=pl.coalesce("ledd", pl.when(~is_treated | (before["ledd"] > 0)).then(before["ledd"])),
+    )

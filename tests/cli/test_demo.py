@@ -11,9 +11,13 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from nigra.errors import InputError
+from nigra.etl.export import export
 from nigra.etl.read.files import find_files
+from nigra.etl.snapshot import Snapshot
+from nigra.serving.families import FAMILIES, PUBLISHED
 from nigra.serving.registry import Registry
-from nigra.serving.scoring import score
+from nigra.serving.scoring import lineup, score, score_harmonised, score_stored
 from nigra.workspace import OFFLINE, Workspace
 
 SCORES = ["latent_time", "latent_time_lower", "state", "state_3_probability"]
@@ -40,6 +44,25 @@ def client(demo, serving):
         yield client
 
 
+@pytest.fixture(scope="module")
+def visits(demo):
+    """Some people of each source as `nigra export` gives them, under ids that the warehouse does not know."""
+    table = export(Snapshot.current(Workspace(demo)), "off", with_items=True)[0]
+    table = table.filter(pl.col("source_id").rank("dense").over("source") <= 12)
+    numbers = pl.selectors.numeric().cast(pl.Float64)
+    return table.select(pl.col("participant_id").str.replace(":", "-"), "cohort", "sex", "med_state", numbers)
+
+
+def predictions(client, model, visits):
+    reply = client.post(f"/invocations?model={model}", content=visits.write_csv(), headers={"Content-Type": "text/csv"})
+    rows = json.loads(reply.raise_for_status().text, parse_constant=pytest.fail)["predictions"]
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def assert_equal_tables(found, expected):
+    assert_frame_equal(found.cast(expected.schema), expected, rel_tol=1e-9, abs_tol=1e-9)
+
+
 def part_of(download, folder, keep):
     """A copy of a PPMI download with the rows that `keep` picks, shuffled."""
     folder.mkdir()
@@ -59,9 +82,9 @@ def assert_same_scores(part, whole):
     assert_frame_equal(part.select(*keys, "years", *SCORES), expected.select(*keys, "years", *SCORES), abs_tol=1e-9)
 
 
-def test_three_converged_champions_with_their_runs(demo, registry):
+def test_converged_champions_with_their_runs(demo, registry):
     champions = registry.champions()
-    assert list(champions) == ["ltjmm", "hmm", "irt-led", "irt-led-published"]
+    assert list(champions) == [*FAMILIES, PUBLISHED]
     snapshot = (demo / "snapshots/current").read_text().removesuffix(".duckdb")
     for name, source in (("ltjmm", "ppmi"), ("hmm", "ppmi"), ("irt-led", "clinic")):
         run = registry.client.get_run(champions[name].run_id).data
@@ -159,6 +182,88 @@ def test_http_gives_the_command_lines_numbers(demo, client, run, tmp_path):
     assert_frame_equal(pl.DataFrame(scores, schema=expected.schema), expected, check_exact=True)
 
 
+def test_stored_visits_score_as_their_files_do_however_they_are_sharded(demo, registry, monkeypatch):
+    snapshot, keys = Snapshot.current(registry.workspace), ["participant_id", "years", "label"]
+    whole = score(registry, find_files([demo / "extracts/cohort"]))
+    assert whole.batch_flags == []
+    asked = snapshot.query("FROM visits ORDER BY visit_id").gather_every(3)
+    monkeypatch.setattr(lineup, "SHARD_VISITS", 700)
+    found = score_stored(registry, snapshot, asked["visit_id"]).table
+    assert_equal_tables(found.sort(keys), whole.table.join(asked, keys, how="semi").sort(keys))
+    assert score_stored(registry, snapshot, asked["visit_id"].clear()).table.columns == found.columns
+    with pytest.raises(InputError, match="not in the snapshot"):
+        score_stored(registry, snapshot, pl.Series(["nobody:BL"]))
+
+
+def test_an_export_scores_as_its_stored_visits_do_and_is_flagged_in_other_units(demo, registry, run, tmp_path):
+    snapshot = Snapshot.current(registry.workspace)
+    table = export(snapshot, "off", "ppmi", with_items=True)[0]
+    stored = score_stored(registry, snapshot, table["visit_id"]).table
+    table.write_csv(tmp_path / "known.csv")  # with only OFF exams, so the HMM must take the ON ones from the warehouse
+    found = score_harmonised(registry, tmp_path / "known.csv")
+    assert found.batch_flags == []
+    columns = [name for name, kind in stored.schema.items() if kind.is_numeric()]
+    is_alone = ~stored.select("participant_id", "years").is_duplicated()
+    is_plain = stored.select(pl.lit(is_alone).all().over("participant_id")).to_series()
+    assert is_plain.mean() > 0.3
+    assert_equal_tables(found.table.filter(is_plain).select(columns), stored.filter(is_plain).select(columns))
+
+    table.with_columns(pl.col("csf_alpha_synuclein") / 1000).write_parquet(tmp_path / "units.parquet")
+    words = "nigra score units.parquet --harmonised --model ltjmm --out scores.csv --workspace".split()
+    assert "ltjmm/1 learned from: csf_alpha_synuclein is lower" in run(tmp_path, *words, demo).stderr
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_row_is_the_same_alone_in_any_order_and_without_later_visits_even_among_bad_cells(
+    client, registry, visits, family
+):
+    rng, bundle = np.random.default_rng(0), registry.load(registry.champion(family))
+    read = [name for name in ("years", *bundle.inputs) if name in visits.columns]
+    odd = pl.Series([None, 0, 1, -1, 0.5, 119, 99_999, 1e14, 1e300, np.inf], dtype=pl.Float64)
+    spoilt = visits.with_columns(
+        pl.when(pl.Series(rng.random(len(visits)) < 0.2 / len(read)))
+        .then(odd[rng.integers(len(odd), size=len(visits))])
+        .otherwise(name)
+        .alias(name)
+        for name in read[1:]
+    )
+    whole = predictions(client, family, spoilt)
+    has_score = whole.select(pl.any_horizontal(pl.selectors.numeric().exclude("years").is_not_null())).to_series()
+    assert (has_score == whole["reason"].is_null()).all()
+    assert has_score.sum() > 30
+    for rows in (
+        rng.permutation(len(visits)),
+        np.flatnonzero(visits["years"] <= 1),
+        *(np.flatnonzero(visits["participant_id"] == person) for person in visits["participant_id"].unique()[:6]),
+    ):
+        assert_equal_tables(predictions(client, family, spoilt[rows]), whole[rows])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_forecast_is_the_models_own_for_those_whom_it_scores(client, registry, visits, family):
+    bundle = registry.load(registry.champion(family))
+    visits = visits.filter(pl.col("dbs_years").is_null(), pl.col("med_state").is_in(bundle.card.selection.states))
+    visits = visits.with_columns(female=(pl.col("sex") == "female").cast(pl.Float64))
+    at = visits.group_by("participant_id", maintain_order=True).agg(pl.max("years") + 1, pl.first("cohort"))
+    question = {"visits": visits.to_dicts(), "at": at.drop("cohort").to_dicts(), "quantiles": [0.1]}
+    found = pl.DataFrame(
+        client.post(f"/forecast?model={family}", json=question).json()["forecasts"], infer_schema_length=None
+    )
+    expected = bundle.model.forecast(visits, at.drop("cohort"), quantiles=[0.1])
+    is_scored = at.select(pl.col("cohort").is_in(bundle.card.scored_cohorts or at["cohort"].to_list()).fill_null(True))
+    is_scored = expected["participant_id"].is_in(at.filter(is_scored.to_series())["participant_id"].to_list())
+    columns = ["participant_id", "years", "outcome", "median", "lower", "upper", "quantile_0.1"]
+    assert_equal_tables(found.filter(is_scored).select(columns), expected.filter(is_scored).select(columns))
+    assert found["median"].count() > 3
+    assert found.filter(~is_scored)["reason"].str.contains("scores only these groups").all(ignore_nulls=False)
+
+
+def test_schemathesis_finds_no_server_error(client, run, tmp_path):
+    options = "--checks not_a_server_error --phases examples,fuzzing --max-examples 8 --seed 0".split()
+    token = f"Authorization: {client.headers['Authorization']}"
+    assert "Tested: 15" in run(tmp_path, "st", "run", f"{client.base_url}/openapi.json", "-H", token, *options).stdout
+
+
 def test_the_endpoint_guards(client):
     assert client.get("/ping", headers={"Authorization": ""}).status_code == 200
     for path in ("/models", "/openapi.json", "/score"):
@@ -200,6 +305,28 @@ assert "pymc" not in sys.modules
     ours = registry.load(registry.champion("ltjmm")).predict(visits)
     np.testing.assert_allclose(loaded["time_shift"], ours["time_shift"], rtol=1e-12)
     assert ours["time_shift"][1] > ours["time_shift"][0]
+
+
+def test_mlflows_own_server_gives_the_endpoints_numbers_for_every_family(demo, client, run, visits, tmp_path):
+    """By the app that `mlflow models serve` runs. It imports the installed code, which is compiled already."""
+    visits = visits.with_columns(pl.when(pl.int_range(pl.len()) != 3).then("ledd").otherwise(-1))
+    visits.write_csv(tmp_path / "visits.csv")
+    script = f"""
+import os, pathlib
+os.environ.update({OFFLINE!r})
+import mlflow, nigra
+from fastapi.testclient import TestClient
+from mlflow.pyfunc import scoring_server
+mlflow.set_tracking_uri({f"sqlite:///{demo}/mlflow/mlflow.db"!r})
+for family in {FAMILIES!r}:
+    server = TestClient(scoring_server.init(mlflow.pyfunc.load_model(f"models:/{{family}}@champion")))
+    reply = server.post("/invocations", content=open("visits.csv").read(), headers={{"Content-Type": "text/csv"}})
+    pathlib.Path(family).write_text(reply.raise_for_status().text)
+"""
+    run(tmp_path, sys.executable, "-c", script)
+    for family in FAMILIES:
+        theirs = json.loads((tmp_path / family).read_text(), parse_constant=lambda _: None)["predictions"]
+        assert_equal_tables(pl.DataFrame(theirs, infer_schema_length=None), predictions(client, family, visits))
 
 
 def test_the_stores_hold_no_pickle_no_requirement_of_nigra_and_no_id(demo):

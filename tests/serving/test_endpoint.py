@@ -129,7 +129,7 @@ def test_every_form_of_mlflows_protocol_gives_the_bundles_own_table(client, bund
     "change",
     [
         lambda text: text.replace(",", ";").replace(".", ",").encode(),
-        lambda text: text.replace(",", "\t").encode("utf-16"),
+        lambda text: text.replace(",", "\t").replace("untreated", " Untreated.").encode("utf-16"),
         lambda text: ("Clinique de Besançon\n\n" + text).replace("\n", "\r\n").encode("cp1252"),
         lambda text: text.replace("years", " YEARS ", 1).replace(",,", ",NA,").encode("utf-8-sig") + b"\n,,\n",
     ],
@@ -153,6 +153,7 @@ def test_csv_as_spreadsheets_save_it(client, bundle, visits, change):
         ("updrs_22", 1.5, "updrs_22 is outside its scale"),
         ("ledd", -1, "ledd is outside its scale"),
         pytest.param("ledd", 10**400, "ledd is not a finite number", id="overflow"),
+        ("med_state", "resting", "med_state is not one of untreated, off, on, unknown"),
         ("age", [60], "age is not a finite number"),
     ],
 )
