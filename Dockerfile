@@ -6,8 +6,9 @@ RUN UV_PROJECT_ENVIRONMENT=/opt/nigra uv sync --locked --no-dev --no-editable --
 
 FROM python:3.12-slim
 COPY --from=build /opt/nigra /opt/nigra
-RUN useradd --create-home --uid 1000 nigra && install --directory --owner nigra --mode 700 /workspace
+# A new named volume takes the owner of the folder that it is mounted on.
+RUN useradd --create-home --uid 1000 nigra && install --directory --owner nigra --mode 700 /workspace /artifacts
 ENV PATH=/opt/nigra/bin:$PATH NIGRA_WORKSPACE=/workspace NUMBA_CACHE_DIR=/workspace/compiled
-USER nigra
+USER 1000
 WORKDIR /workspace
 ENTRYPOINT ["nigra"]

@@ -49,7 +49,9 @@ def publish(workspace: Workspace, sources: Sequence[Harmonised], accept: Accept 
                 if accept:
                     accept(previous, Snapshot(draft))
         except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, duckdb.OutOfMemoryException):
-            raise UnavailableError(f"The snapshot could not be written in {folder}; free some disk or memory.") from None
+            raise UnavailableError(
+                f"The snapshot could not be written in {folder}; free some disk or memory."
+            ) from None
         with replacing(folder / POINTER) as draft:
             draft.write_text(snapshot.path.name, encoding="utf-8")
     return snapshot

@@ -10,7 +10,7 @@ from nigra.etl.diff import changed_visits
 from nigra.etl.output import write_table
 from nigra.etl.snapshot import Snapshot
 from nigra.flows.cluster import on_cluster
-from nigra.flows.steps import patient, step
+from nigra.flows.steps import log_plainly, patient, step
 from nigra.serving.families import FAMILIES, Family
 from nigra.serving.refreshing import UNCHANGED, Refresh
 from nigra.serving.registry import Registry
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 @flow(name="nigra-refresh", persist_result=False)
 def refresh(root: Path, paths: list[str], mapping: Path | None = None, name: str | None = None) -> Path | None:
     """Bring a workspace up to date with its inbox, and return the report's path; none if there was nothing to do."""
-    logging.getLogger("nigra").setLevel(logging.INFO)  # a scheduled run is a process of its own
+    log_plainly()
     workspace = Workspace(root)
     job = Refresh(workspace, paths, mapping, name)
     with workspace.lock("refresh"):

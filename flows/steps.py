@@ -53,3 +53,15 @@ def _may_pass(_: Any, run: Any, state: State[Any]) -> bool:
         return False
     log.info("Attempt %d failed: %s", run.run_count, error)
     return True
+
+
+def log_plainly() -> None:
+    """Log Nigra's progress, and a failure as its sentence alone. A scheduled run is a process with no other set-up."""
+    logging.getLogger("nigra").setLevel(logging.INFO)
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).addFilter(_without_traceback)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    record.exc_info = None
+    return True

@@ -115,7 +115,7 @@ class Refresh:
         return _digest(self.inbox.digest(), mapping, self.name, self.workspace.settings.ledd_scheme)
 
     def _settings_digest(self) -> str:
-        return _digest(self.workspace.settings.train)
+        return _digest(self.workspace.settings.train, self.workspace.settings.mlflow_uri)
 
 
 def _digest(*parts: object) -> str:

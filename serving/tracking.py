@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from time import time_ns
 from typing import TYPE_CHECKING
 
@@ -57,11 +58,7 @@ def tracking_uri(workspace: Workspace) -> str:
 
 
 def connect(workspace: Workspace) -> "MlflowClient":
-    """A client of a store that has the experiment. The caller holds the workspace's lock on MLflow."""
-    stay_offline()
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # MLflow's own default waits four minutes
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    """A client of a store that has the experiment. The caller is `quiet`, and holds the lock on MLflow."""
     from mlflow import MlflowClient, MlflowException
 
     uri, database = tracking_uri(workspace), workspace.folder("mlflow") / "mlflow.db"
@@ -134,7 +131,12 @@ def _relocate(database: os.PathLike[str], old: str, new: str) -> None:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Without MLflow's reports of its routine work, and its advice to store example rows."""
+    """MLflow, offline and without its reports of routine work or its advice to store example rows."""
+    stay_offline()
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # MLflow's own default waits four minutes
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    import_module("mlflow")  # which sets its own level
     logger = logging.getLogger("mlflow")
     level = logger.level
     logger.setLevel(logging.ERROR)

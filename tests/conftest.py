@@ -1,8 +1,11 @@
 import os
 import re
 import runpy
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -64,3 +67,42 @@ def serving(environment):
                 server.terminate()
 
     return serving
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """Skip a test for want of something, except in CI, which must have everything."""
+    return lambda what: (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def free_port():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return free_port
+
+
+@pytest.fixture(scope="module")
+def postgres(needs, free_port):
+    """The port of a new server on loopback, whose user nigra has the password s3cret."""
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")), *filter(None, [shutil.which("pg_ctl")])]
+    if not found:
+        needs("PostgreSQL's server programs")
+    user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "password").write_text("s3cret")
+        for path in (home, f"{home}/password") if user else ():
+            shutil.chown(path, user)
+
+        def control(*words):
+            command = [found[-1], "-s", "-D", f"{home}/data", *words]
+            subprocess.run(command, user=user, cwd=home, check=True, timeout=120)
+
+        control("init", "-o", "--no-sync -U nigra -A scram-sha-256 --pwfile=password -E UTF8 --locale=C")
+        control("start", "-l", f"{home}/log", "-o", f"-F -k {home} -h 127.0.0.1 -p {port}")
+        try:
+            yield port
+        finally:
+            control("stop", "-m", "immediate")

@@ -14,9 +14,9 @@ _GRID = (np.arange(40) + 0.5) / 40
 
 
 def crps(quantiles: Floats, observed: Floats) -> Floats:
-    """Twice the mean pinball loss of (forecasts, LEVELS) quantiles, joined by straight lines in normal scores."""
+    """Twice the mean pinball loss of (forecasts, LEVELS) quantiles, joined by a cubic spline in normal scores."""
     total = np.zeros(len(observed))
-    for level, weights in zip(_GRID, make_interp_spline(SCORES, np.eye(len(SCORES)), k=1)(ndtri(_GRID)), strict=True):
+    for level, weights in zip(_GRID, make_interp_spline(SCORES, np.eye(len(SCORES)))(ndtri(_GRID)), strict=True):
         miss = observed - quantiles @ weights
         total += miss * (level - (miss < 0))
     return 2 * total / len(_GRID)

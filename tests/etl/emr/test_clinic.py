@@ -1,12 +1,7 @@
 """One synthetic clinic in every form, against the generator's truth."""
 
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -119,35 +114,12 @@ def test_sqlite_in_chunks_and_twice(folder, check, tmp_path, monkeypatch):
     assert ingest(workspace, [url], mapping)[0].id != snapshot.id
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    """The URL of a new server, which listens only on a socket in its own folder."""
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")), *filter(None, [shutil.which("pg_ctl")])]
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs PostgreSQL's server programs")
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as home:
-        if user:
-            shutil.chown(home, user)
-
-        def control(*words):
-            subprocess.run(
-                [found[-1], "-s", "-D", f"{home}/data", *words], user=user, cwd=home, check=True, timeout=120
-            )
-
-        control("init", "-o", "--no-sync -U nigra -A trust -E UTF8 --locale=C")
-        control("start", "-l", f"{home}/log", "-o", f"-F -k {home} -c listen_addresses=''")
-        try:
-            yield f"postgresql://nigra:s3cret@/postgres?host={home}"
-        finally:
-            control("stop", "-m", "immediate")
-
-
 def test_postgresql(folder, check, postgres, run, tmp_path):
-    load(folder, postgres, "cdm")
+    url = f"postgresql://nigra:s3cret@127.0.0.1:{postgres}/postgres"
+    load(folder, url, "cdm")
     mapping = folder / "omop/mapping.toml"
-    check(harmonise(database.read_database(f"{postgres}&schema=cdm", load_mapping(mapping)), "jost2023"))
-    done = run(tmp_path, "nigra", "ingest", f"{postgres}&schema=cdm", "--mapping", mapping)
+    check(harmonise(database.read_database(f"{url}?schema=cdm", load_mapping(mapping)), "jost2023"))
+    done = run(tmp_path, "nigra", "ingest", f"{url}?schema=cdm", "--mapping", mapping)
     assert "30 people" in done.stderr
     assert not any(b"s3cret" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
