@@ -1,8 +1,9 @@
 """Tables as files that people open."""
 
+import io
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 
@@ -33,8 +34,18 @@ def csv_chunks(slices: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     return (as_csv(part, header=number == 0).encode() for number, part in enumerate(slices))
 
 
-def write_parquet(table: pl.DataFrame, file: IO[bytes]) -> None:
-    table.write_parquet(file)
+def parquet_chunks(slices: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    import pyarrow.parquet  # which a query's CSV should not wait for
+
+    written, parts = io.BytesIO(), (part.to_arrow() for part in slices)
+    first = next(parts)
+    words = [field.name for field in first.schema if not pyarrow.types.is_floating(field.type)]
+    with pyarrow.parquet.ParquetWriter(written, first.schema, compression="zstd", use_dictionary=words) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part)
+            yield written.getvalue()
+            written.truncate(written.seek(0))
+    yield written.getvalue()
 
 
 def check_destination(path: Path) -> None:
@@ -43,12 +54,10 @@ def check_destination(path: Path) -> None:
         raise InputError(f"{path} must be a file whose name ends in .csv or .parquet.")
 
 
-def write_table(table: pl.DataFrame, path: Path) -> None:
-    """Write CSV or Parquet, by the name's ending. An earlier file stays whole until this one is."""
+def write_table(table: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> None:
+    """Write a table or its slices as CSV or Parquet, by the name. An earlier file stays whole until this one is."""
     check_destination(path)
     path.parent.mkdir(parents=True, exist_ok=True)
+    chunks = csv_chunks if path.suffix.lower() == ".csv" else parquet_chunks
     with replacing(path) as draft, draft.open("wb") as file:
-        if path.suffix.lower() == ".csv":
-            file.writelines(csv_chunks(in_slices(table)))
-        else:
-            write_parquet(table, file)
+        file.writelines(chunks(in_slices(table) if isinstance(table, pl.DataFrame) else table))

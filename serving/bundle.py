@@ -79,12 +79,10 @@ class Bundle:
         return like(self._predict(self._read(visits)), visits, same_rows=True)
 
     def predict_and_count(self, visits: pl.DataFrame, counted: pl.Series) -> tuple[pl.DataFrame, Counts]:
-        """`predict`, and what the card's `typical` needs to know of the `counted` rows."""
-        read = self._read(visits)
-        if not self.card.typical:
-            return self._predict(read), Counts()
-        counted = counted & read.faults.is_null() & ~_is_outside(read.texts["cohort"], self.card.scored_cohorts)
-        return self._predict(read), self.card.typical.count(read, np.flatnonzero(counted))
+        """`predict`, and what the card's `typical` needs to know of the `counted` rows that get a score."""
+        scores = self._predict(read := self._read(visits))
+        rows = np.flatnonzero(counted & scores["reason"].is_null())
+        return scores, self.card.typical.count(read, rows) if self.card.typical else Counts()
 
     def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
         """The model's forecast for each row of `at` and each outcome, from the person's visits up to then."""

@@ -94,7 +94,7 @@ class Vetted:
         cells, values = np.ix_(np.isin(self.names, names), rows), self.values.copy()
         had_exam = np.zeros(len(rows), dtype=bool)
         had_exam[rows], values[cells] = ~np.isnan(values[cells]).all(axis=0), np.nan
-        texts = self.texts.with_columns(exam_left_out=pl.when(had_exam).then(why).otherwise("exam_left_out"))
+        texts = self.texts.with_columns(exam_left_out=pl.when(pl.Series(had_exam)).then(why).otherwise("exam_left_out"))
         return replace(self, texts=texts, values=values)
 
     def table(self) -> pl.DataFrame:

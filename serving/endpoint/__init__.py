@@ -26,7 +26,7 @@ from nigra.workspace import Workspace
 
 def create_app(workspace: Workspace, allowed_hosts: Sequence[str] = ()) -> FastAPI:
     """The endpoint, with its champions loaded. While it runs, it follows their promotions."""
-    registry, jobs = WatchedRegistry(workspace), Jobs(workspace)
+    registry, jobs = WatchedRegistry(workspace), Jobs()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -39,9 +39,7 @@ class Batch:
     held: ExitStack
 
 
-def extract_batch(
-    lineup: Lineup, workspace: Workspace, files: list[UploadFile], mapping: UploadFile | None, name: str | None
-) -> Batch:
+def extract_batch(lineup: Lineup, files: list[UploadFile], mapping: UploadFile | None, name: str | None) -> Batch:
     parsed = parse_mapping(mapping.file.read(), "that was sent") if mapping else None
     with ExitStack() as held:
         handles: dict[str, IO[bytes]] = {}
@@ -49,23 +47,23 @@ def extract_batch(
             own = (upload.filename or "").replace("\\", "/").rpartition("/")[2]
             if not own or own.startswith(".") or not own.isprintable() or len(own.encode()) > 255 or own in handles:
                 raise InputError("Each uploaded file needs a plain name of its own, such as visits.csv.")
-            handles[own] = held.enter_context(_nameless(workspace))
+            handles[own] = held.enter_context(_nameless(lineup.workspace))
             shutil.copyfileobj(upload.file, handles[own])
 
         def score(progress: Progress | None) -> Scores:
-            return score_extracts(lineup, workspace, open_files(handles), parsed, name, progress)
+            return score_extracts(lineup, open_files(handles), parsed, name, progress)
 
         return Batch(lineup, score, held.pop_all())
 
 
-async def visits_batch(lineup: Lineup, workspace: Workspace, request: Request, *, with_history: bool = True) -> Batch:
+async def visits_batch(lineup: Lineup, request: Request, *, with_history: bool = True) -> Batch:
     form = form_of(request, list(MEDIA_TYPES))
     with ExitStack() as held:
-        file = held.enter_context(await body_of(request, workspace))
+        file = held.enter_context(await body_of(request, lineup.workspace))
 
         def score(progress: Progress | None) -> Scores:
             visits = visit_files.read_visits(file, form, lineup.inputs)
-            return score_visits(lineup, visits, Snapshot.latest(workspace) if with_history else None, progress)
+            return score_visits(lineup, visits, Snapshot.latest(lineup.workspace) if with_history else None, progress)
 
         return Batch(lineup, score, held.pop_all())
 

@@ -1,14 +1,7 @@
 """Requests about jobs."""
 
-from collections.abc import Iterator
-from mmap import mmap
-
-import polars as pl
-import pyarrow as pa
-import pyarrow.parquet
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from nigra.etl.output import ROWS_AT_ONCE
 from nigra.serving.endpoint import docs
 from nigra.serving.endpoint.bodies import (
     Batch,
@@ -20,15 +13,13 @@ from nigra.serving.endpoint.bodies import (
     visits_batch,
 )
 from nigra.serving.endpoint.jobs import Job, Jobs, Status
-from nigra.serving.endpoint.replies import TABLE, Output, reply, text_chunks
+from nigra.serving.endpoint.replies import TABLE, Output, table_reply
 from nigra.serving.registry import Registry
 from nigra.serving.scoring.lineup import Lineup
 
-_CHUNK_BYTES = 4 * 1024**2
-
 
 def job_routes(registry: Registry, jobs: Jobs) -> APIRouter:
-    routes, workspace = APIRouter(prefix="/jobs", tags=["Jobs"]), registry.workspace
+    routes = APIRouter(prefix="/jobs", tags=["Jobs"])
 
     def submitted(batch: Batch, response: Response) -> Status:
         if not (job := jobs.submit(batch)):
@@ -51,12 +42,12 @@ def job_routes(registry: Registry, jobs: Jobs) -> APIRouter:
         name: NameQuery = None,
     ) -> Status:
         """`/score` as a job."""
-        return submitted(extract_batch(Lineup.of(registry, model), workspace, files, mapping, name), response)
+        return submitted(extract_batch(Lineup.of(registry, model), files, mapping, name), response)
 
     @routes.post("/visits", status_code=202, openapi_extra=docs.VISITS_BODY)
     async def submit_harmonised_visits(request: Request, response: Response, model: ModelQuery = None) -> Status:
         """`/score/visits` as a job."""
-        return submitted(await visits_batch(Lineup.of(registry, model), workspace, request), response)
+        return submitted(await visits_batch(Lineup.of(registry, model), request), response)
 
     @routes.get("")
     async def list_jobs() -> list[Status]:
@@ -67,17 +58,12 @@ def job_routes(registry: Registry, jobs: Jobs) -> APIRouter:
         return found(job_id).status
 
     @routes.get("/{job_id}/result", responses=TABLE)
-    async def job_result(job_id: str, output: Output = "json") -> Response:
+    def job_result(job_id: str, output: Output = "json") -> Response:
         """The scores of a job that is done. They are kept for a day, and can be fetched in any format."""
         job = found(job_id)
-        if job.status.state != "done" or not job.result:
+        if job.status.state != "done" or not job.scores:
             raise HTTPException(409, job.status.error or "The job is not done yet; follow its progress.")
-        stored, remarks = job.result
-        if output == "parquet":
-            chunks: Iterator[bytes] = (stored[at : at + _CHUNK_BYTES] for at in range(0, len(stored), _CHUNK_BYTES))
-        else:
-            chunks = text_chunks(_slices(stored), output, remarks)
-        return reply(chunks, output, remarks.headers)
+        return table_reply(job.scores, output)
 
     @routes.delete("/{job_id}", status_code=204)
     async def delete_job(job_id: str) -> None:
@@ -85,10 +71,3 @@ def job_routes(registry: Registry, jobs: Jobs) -> APIRouter:
         jobs.delete(found(job_id).status.id)
 
     return routes
-
-
-def _slices(stored: mmap) -> Iterator[pl.DataFrame]:
-    source = pyarrow.parquet.ParquetFile(pa.BufferReader(stored))
-    if not source.metadata.num_rows:
-        yield pl.DataFrame(source.read())
-    yield from map(pl.DataFrame, source.iter_batches(ROWS_AT_ONCE, use_threads=False))

@@ -1,13 +1,11 @@
 """Large batches, scored one after another in the background. A result is a file with no name in the workspace."""
 
 import logging
-import mmap
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from tempfile import TemporaryFile
 from threading import Lock, Thread
 from time import monotonic
 from typing import Literal
@@ -16,10 +14,8 @@ from polars.exceptions import PanicException
 from pydantic import BaseModel, Field
 
 from nigra.errors import NigraError, internal_fault
-from nigra.etl.output import write_parquet
 from nigra.serving.endpoint.bodies import Batch
-from nigra.serving.endpoint.replies import Remarks
-from nigra.workspace import Workspace
+from nigra.serving.scoring import Scores
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +38,8 @@ class Status(BaseModel):
 class Job:
     status: Status
     batch: Batch
-    result: tuple[mmap.mmap, Remarks] | None = None  # the scores as Parquet
-    expires: float = field(default=float("inf"))
+    scores: Scores | None = None
+    expires: float = float("inf")
 
 
 class _DeletedError(Exception):
@@ -51,8 +47,8 @@ class _DeletedError(Exception):
 
 
 class Jobs:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._lock = workspace, Lock()
+    def __init__(self) -> None:
+        self._lock = Lock()
         self._jobs: dict[str, Job] = {}
         self._queue: SimpleQueue[str | None] = SimpleQueue()
 
@@ -121,13 +117,9 @@ class Jobs:
         def report(share: float) -> None:
             if job.status.id not in self._jobs:
                 raise _DeletedError
-            job.status.progress = round(min(share, 0.99), 3)  # the result is still to be written
+            job.status.progress = round(min(share, 0.99), 3)  # until it is done
 
         with job.batch.held:
             scores = job.batch.score(report)
-        with TemporaryFile(dir=self._workspace.folder("scratch")) as file:
-            write_parquet(scores.table, file)
-            file.flush()
-            # The mapping keeps the file for as long as the job, or any download of it, lasts.
-            job.result = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), Remarks.of(scores)
-        job.status.visits, job.status.batch_flags = scores.table.height, scores.batch_flags
+        scores.rows.spill()
+        job.scores, job.status.visits, job.status.batch_flags = scores, scores.height, scores.batch_flags

@@ -3,15 +3,14 @@
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import polars as pl
 from fastapi import Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel
 
-from nigra.etl.output import ROWS_AT_ONCE, csv_chunks, in_slices, write_parquet
+from nigra.etl.output import ROWS_AT_ONCE, csv_chunks, in_slices, parquet_chunks
 from nigra.serving.scoring import Scores
 
 Output = Literal["json", "csv", "parquet"]
@@ -50,59 +49,39 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
     return JSONResponse({"error": message}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else headers)
 
 
-@dataclass(frozen=True)
-class Remarks:
-    """What a reply says of the batch as a whole."""
-
-    models: list[str]
-    batch_flags: list[str]
-    tables: dict[str, pl.DataFrame]
-
-    @classmethod
-    def of(cls, scores: Scores) -> Self:
-        names = ("files", "findings") if scores.sources else ()
-        tables = {name: pl.concat(getattr(source, name) for source in scores.sources) for name in names}
-        return cls(list(map(str, scores.num_scored)), scores.batch_flags, tables)
-
-    @property
-    def headers(self) -> dict[str, str]:
-        flags = {"Nigra-Batch-Flags": " ".join(self.batch_flags)} if self.batch_flags else {}
-        return {"Nigra-Models": ", ".join(self.models)} | flags
-
-    def members(self) -> Iterator[bytes]:
-        """The members of a JSON object that follow the scores."""
-        yield f',"models":{json.dumps(self.models)},"batch_flags":{json.dumps(self.batch_flags)}'.encode()
-        for name, table in self.tables.items():
-            yield f',"{name}":'.encode()
-            yield from _array(in_slices(table))
-
-
 def table_reply(scores: Scores, output: Output, key: str = "scores") -> Response:
-    remarks = Remarks.of(scores)
-    if output == "parquet":
-        write_parquet(scores.table, buffer := io.BytesIO())
-        return Response(buffer.getbuffer(), 200, remarks.headers, MEDIA_TYPES[output])
-    chunks = text_chunks(in_slices(scores.table), output, remarks, key)
-    return reply(chunks, output, remarks.headers, is_small=scores.table.height <= ROWS_AT_ONCE)
+    """In JSON the rows are under `key`, and what holds of the whole batch follows them."""
+    if output == "json":
+        return _reply(scores, output, _object(key, scores.slices(), _remarks(scores)))
+    return _reply(scores, output, (csv_chunks if output == "csv" else parquet_chunks)(scores.slices()))
 
 
-def reply(chunks: Iterable[bytes], output: Output, headers: Mapping[str, str], *, is_small: bool = False) -> Response:
-    if is_small:
+def predictions_reply(scores: Scores, slices: Iterable[pl.DataFrame]) -> Response:
+    """MLflow's reply, which has no room for anything but the rows."""
+    return _reply(scores, "json", _object("predictions", slices))
+
+
+def _reply(scores: Scores, output: Output, chunks: Iterable[bytes]) -> Response:
+    headers = {"Nigra-Models": ", ".join(map(str, scores.num_scored)), "Nigra-Synthetic": json.dumps(scores.synthetic)}
+    headers |= {"Nigra-Batch-Flags": " ".join(scores.batch_flags)} if scores.batch_flags else {}
+    if scores.height <= ROWS_AT_ONCE:
         return Response(b"".join(chunks), 200, headers, MEDIA_TYPES[output])
     return StreamingResponse(chunks, 200, headers, MEDIA_TYPES[output])
 
 
-def text_chunks(
-    slices: Iterable[pl.DataFrame], output: Output, remarks: Remarks | None, key: str = "scores"
-) -> Iterator[bytes]:
-    """CSV, or a JSON object with the rows under `key`."""
-    if output == "csv":
-        yield from csv_chunks(slices)
-        return
+def _object(key: str, slices: Iterable[pl.DataFrame], others: Iterable[bytes] = ()) -> Iterator[bytes]:
     yield f'{{"{key}":'.encode()
     yield from _array(slices)
-    yield from remarks.members() if remarks else ()
+    yield from others
     yield b"}"
+
+
+def _remarks(scores: Scores) -> Iterator[bytes]:
+    models, flags = json.dumps(list(map(str, scores.num_scored))), json.dumps(scores.batch_flags)
+    yield f',"models":{models},"batch_flags":{flags}'.encode()
+    for name in ("files", "findings") if scores.sources else ():
+        yield f',"{name}":'.encode()
+        yield from _array(part for source in scores.sources for part in in_slices(getattr(source, name)))
 
 
 def _array(slices: Iterable[pl.DataFrame]) -> Iterator[bytes]:

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from nigra.errors import InputError
-from nigra.etl.output import ROWS_AT_ONCE, in_slices
 from nigra.etl.snapshot import Snapshot
 from nigra.serving import visit_files
 from nigra.serving.endpoint import docs
@@ -25,7 +24,7 @@ from nigra.serving.endpoint.bodies import (
     form_of,
     visits_batch,
 )
-from nigra.serving.endpoint.replies import TABLE, Output, Remarks, reply, table_reply, text_chunks
+from nigra.serving.endpoint.replies import TABLE, Output, predictions_reply, table_reply
 from nigra.serving.registry import Registry
 from nigra.serving.scoring.harmonised import forecast_visits
 from nigra.serving.scoring.lineup import Lineup
@@ -49,19 +48,19 @@ def score_routes(registry: Registry) -> APIRouter:
     ) -> Response:
         """Score raw visits exactly as `nigra score` does."""
         lineup = Lineup.of(registry, model)
-        return await in_turn(lambda: _answer(extract_batch(lineup, workspace, files, mapping, name), output))
+        return await in_turn(lambda: _answer(extract_batch(lineup, files, mapping, name), output))
 
     @routes.post("/score/visits", responses=TABLE, openapi_extra=docs.VISITS_BODY)
     async def score_harmonised_visits(request: Request, model: ModelQuery = None, output: Output = "json") -> Response:
         """Score harmonised visits, a row for each. Those of known people are joined to their history."""
-        batch = await visits_batch(Lineup.of(registry, model), workspace, request)
+        batch = await visits_batch(Lineup.of(registry, model), request)
         return await in_turn(partial(_answer, batch, output))
 
     @routes.post("/invocations", responses=docs.PREDICTIONS, openapi_extra=docs.VISITS_BODY)
     async def invocations(request: Request, model: ModelQuery = None) -> Response:
         """MLflow's protocol. With a `model` it gives just what `mlflow models serve` does, so it joins no history."""
         try:
-            batch = await visits_batch(Lineup.of(registry, model), workspace, request, with_history=False)
+            batch = await visits_batch(Lineup.of(registry, model), request, with_history=False)
             return await in_turn(partial(_predictions, batch, is_plain=model is not None))
         except InputError as error:
             return JSONResponse({"error": str(error), "error_code": "BAD_REQUEST", "message": str(error)}, 400)
@@ -97,8 +96,4 @@ def _answer(batch: Batch, output: Output) -> Response:
 def _predictions(batch: Batch, is_plain: bool) -> Response:
     with batch.held:
         scores = batch.score(None)
-    is_synthetic = scores.table["synthetic"].any() or batch.lineup.is_synthetic
-    table = batch.lineup.plain(scores.table) if is_plain else scores.table
-    headers = Remarks.of(scores).headers | {"Nigra-Synthetic": str(is_synthetic).lower()}
-    chunks = text_chunks(in_slices(table), "json", None, "predictions")
-    return reply(chunks, "json", headers, is_small=table.height <= ROWS_AT_ONCE)
+    return predictions_reply(scores, map(batch.lineup.plain, scores.slices()) if is_plain else scores.slices())

@@ -11,7 +11,8 @@ from nigra.schemas.mapping import Mapping
 from nigra.serving.registry import Registry
 from nigra.serving.scoring.extracts import score_extracts
 from nigra.serving.scoring.harmonised import score_visits
-from nigra.serving.scoring.lineup import Lineup, Scores
+from nigra.serving.scoring.lineup import Lineup
+from nigra.serving.scoring.result import Scores
 from nigra.serving.scoring.stored import stored_shards
 from nigra.serving.visit_files import read_visits
 
@@ -26,7 +27,7 @@ def score(
     model: str | None = None,
 ) -> Scores:
     """Score raw `files` with the champion of `model` or, without one, of every model that can score any of them."""
-    return score_extracts(Lineup.of(registry, model), registry.workspace, files, mapping, name)
+    return score_extracts(Lineup.of(registry, model), files, mapping, name)
 
 
 def score_harmonised(registry: Registry, path: Path, model: str | None = None) -> Scores:

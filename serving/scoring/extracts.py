@@ -19,20 +19,19 @@ from nigra.etl.read.files import RawFile
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
-from nigra.serving.scoring.lineup import CAUTION, Lineup, Progress, Scores, Shard, shard_numbers
+from nigra.serving.scoring.lineup import CAUTION, Lineup, Progress, Shard, shard_numbers
+from nigra.serving.scoring.result import Scores
 from nigra.serving.scoring.stored import NOT_JOINED, STORED_VISITS, misfit, shard_of, sources_of
-from nigra.workspace import Workspace
 
 
 def score_extracts(
     lineup: Lineup,
-    workspace: Workspace,
     files: Sequence[RawFile],
     mapping: Mapping | None,
     name: str | None,
     progress: Progress | None = None,
 ) -> Scores:
-    snapshot, scheme = Snapshot.latest(workspace), lineup.scheme(workspace.settings.ledd_scheme)
+    snapshot, scheme = Snapshot.latest(lineup.workspace), lineup.scheme()
     known = sources_of(snapshot).mappings if snapshot else {}
     extracts = read_sources(files, mapping, name, list(known.values()))
     sources: list[Harmonised] = []
@@ -52,12 +51,12 @@ def score_extracts(
             sources.append(_account(extract, source, found))
 
     scores = lineup.score(shards(), progress)
-    if scores.table.is_empty():
+    if not scores.height:
         lost = pl.concat(source.findings for source in sources).filter(pl.col("rows") > 0).head(1).to_dicts()
         cause = "".join(f" ({finding['file']}: {finding['message']})" for finding in lost)
         raise InputError(f"The files hold no visit that can be placed and has a measure{cause}; check them.")
     if not any(scores.num_scored.values()):
-        first = scores.table.row(0, named=True)
+        first = next(scores.slices()).row(0, named=True)
         reasons = ". ".join(
             f"{version.name}: " + "; ".join(filter(None, (first[bundle.column(note)] for note in ("reason", "flags"))))
             for version, bundle in lineup.bundles.items()

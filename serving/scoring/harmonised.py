@@ -16,10 +16,10 @@ from nigra.serving.scoring.lineup import (
     SHARD_VISITS,
     Lineup,
     Progress,
-    Scores,
     Shard,
     shard_numbers,
 )
+from nigra.serving.scoring.result import ROW, Scores, Spool
 from nigra.serving.scoring.stored import STORED_VISITS, sources_of
 
 NO_STATE = "the exam has no med_state, so it is taken to be in the state that the model uses"
@@ -35,7 +35,8 @@ def score_visits(
 
     def shards() -> Iterator[Shard]:
         for number in range(numbers.max(initial=0) + 1):
-            part = (visits.filter(numbers == number) if numbers.any() else visits).with_row_index(ASKED)
+            is_ours = numbers == number
+            part = (visits if is_ours.all() else visits.filter(is_ours)).with_row_index(ASKED)
             cohorts = known_people(lineup, snapshot, part["participant_id"]) if snapshot else []
             tables = [
                 with_history(bundle, _doubting_states(bundle, part) if len(lineup.bundles) > 1 else part, cohorts)
@@ -43,15 +44,10 @@ def score_visits(
             ]
             years = pl.when(pl.col("years").is_finite()).then(pl.col("years").cast(pl.Float64))
             synthetic = is_synthetic or bool(snapshot and cohorts and sources_of(snapshot).synthetic)
-            keys = part.select("participant_id", years, synthetic=synthetic)
-            yield Shard(keys, tables, part.height / max(visits.height, 1))
+            keys = part.select(pl.Series(ROW, np.flatnonzero(is_ours)), "participant_id", years)
+            yield Shard(keys, tables, synthetic, part.height / max(visits.height, 1))
 
-    scores = lineup.score(shards(), progress)
-    if (np.diff(numbers) < 0).any():
-        back = pl.Series(np.argsort(np.argsort(numbers, kind="stable")))
-        for position, name in enumerate(scores.table.columns):  # one at a time, so that the table is never held twice
-            scores.table.replace_column(position, scores.table[name].gather(back))
-    return scores
+    return lineup.score(shards(), progress)
 
 
 def forecast_visits(
@@ -77,8 +73,10 @@ def forecast_visits(
     table = with_flags(table, of_person(CAUTION)) if CAUTION in history.columns else table
     table = with_refusals(table, of_person(REFUSAL)) if REFUSAL in history.columns else table
     is_synthetic = _is_synthetic(visits) or bool(snapshot and cohorts and sources_of(snapshot).synthetic)
-    table = table.with_columns(synthetic=is_synthetic or lineup.is_synthetic, model=pl.lit(str(version)))
-    return Scores(table, {version: table["reason"].null_count()}, [])
+    rows = Spool(lineup.workspace)
+    rows.add(table.with_columns(model=pl.lit(str(version))).with_row_index(ROW))
+    columns = [*table.columns, "synthetic", "model"]
+    return Scores(rows, columns, is_synthetic or lineup.is_synthetic, {version: table["reason"].null_count()})
 
 
 def _doubting_states(bundle: Bundle, visits: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """The model versions that score one batch, and the table that they fill."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import batched
 from typing import Self
 
@@ -10,14 +10,15 @@ import polars as pl
 from joblib import effective_n_jobs
 
 from nigra.errors import InputError
-from nigra.etl.tables import Harmonised
 from nigra.models.jobs import spread
 from nigra.models.panel import KEYS
 from nigra.serving.bundle import Bundle, with_flags, with_refusals
 from nigra.serving.families import FAMILIES, PUBLISHED
 from nigra.serving.registry import Registry, Version
+from nigra.serving.scoring.result import ROW, Scores, Spool
 from nigra.serving.typical import Counts
 from nigra.serving.vetting import CONTEXT
+from nigra.workspace import Workspace
 
 SHARD_VISITS = 25_000
 ASKED, CAUTION, REFUSAL = "#asked", "#caution", "#refusal"  # no concept can have such a name
@@ -32,29 +33,13 @@ class Shard:
 
     A table also holds the people's other visits. Its column ASKED has the row of `keys`, and is null for those.
     It may have a CAUTION to add to a row's flags, and a REFUSAL to take the place of its scores.
+    Unless `keys` gives each row its place in the result, as the column ROW, the shards follow one another.
     """
 
     keys: pl.DataFrame
     tables: list[pl.DataFrame]
+    synthetic: bool
     share: float = 0  # of the whole batch, for its progress
-
-
-@dataclass(frozen=True)
-class Scores:
-    """One row for each visit, and what holds of the batch as a whole."""
-
-    table: pl.DataFrame
-    num_scored: dict[Version, int]
-    batch_flags: list[str]
-    sources: list[Harmonised] = field(default_factory=list)  # the account of raw files' rows, without their people
-
-    def tally(self) -> list[str]:
-        label = " (synthetic)" if self.table["synthetic"].any() else ""
-        counts = [
-            f"{version} scored {count:,} of {self.table.height:,} visits{label}."
-            for version, count in self.num_scored.items()
-        ]
-        return counts + self.batch_flags
 
 
 @dataclass(frozen=True)
@@ -62,6 +47,7 @@ class Lineup:
     """Versions that stay the same for a whole batch, whatever is promoted meanwhile."""
 
     bundles: dict[Version, Bundle]
+    workspace: Workspace
 
     @classmethod
     def of(cls, registry: Registry, model: str | None = None) -> Self:
@@ -72,7 +58,7 @@ class Lineup:
             champions = registry.champions()
             champions = {"irt-led": champions[PUBLISHED]} | champions
             versions = [champions[family] for family in FAMILIES if family in champions]
-        return cls({version: registry.load(version) for version in versions})
+        return cls({version: registry.load(version) for version in versions}, registry.workspace)
 
     @property
     def concepts(self) -> list[str]:
@@ -91,52 +77,53 @@ class Lineup:
         (bundle,) = self.bundles.values()
         return table.rename({bundle.column(name): name for name in _NOTES}).drop("synthetic", "model", "snapshot")
 
-    def scheme(self, default: str) -> str:
+    def scheme(self) -> str:
         """Doses must be worked out as they were for training, whatever the workspace's setting is now."""
         schemes = {bundle.card.ledd_scheme for bundle in self.bundles.values() if bundle.card.ledd_scheme}
         if len(schemes) > 1:
             raise InputError(
                 "The champions were trained under different LEDD schemes; retrain them, or name one model."
             )
-        return schemes.pop() if schemes else default
+        return schemes.pop() if schemes else self.workspace.settings.ledd_scheme
 
     def score(self, shards: Iterable[Shard], progress: Progress | None = None) -> Scores:
         """The scores of one or more shards, end to end. Only as many are in memory as there are workers."""
-        bundles, keys, done = list(self.bundles.values()), [], 0.0
-        parts: list[list[pl.DataFrame]] = [[] for _ in bundles]
-        counts = [Counts() for _ in bundles]
-        for wave in batched(shards, effective_n_jobs(-1)):
-            for results in spread(_score_shard, [(bundles, shard.tables) for shard in wave]):
-                for position, (scores, counted) in enumerate(results):
-                    parts[position].append(scores)
-                    counts[position] += counted
-            keys += [shard.keys for shard in wave]
-            done += sum(shard.share for shard in wave)
-            del wave
+        rows, done, is_synthetic = Spool(self.workspace), 0.0, self.is_synthetic
+        num_scored, counts = dict.fromkeys(self.bundles, 0), dict.fromkeys(self.bundles, Counts())
+        columns: dict[Version, list[str]] = {}
+        for shard, results in self._scored(shards):
+            keys = [name for name in shard.keys.columns if name != ROW]
+            table = shard.keys if ROW in shard.keys.columns else shard.keys.with_row_index(ROW, rows.height)
+            for (version, bundle), (scores, counted) in zip(self.bundles.items(), results, strict=True):
+                num_scored[version] += scores["reason"].null_count()
+                counts[version] += counted
+                labelled = _labelled(scores, version, bundle, table.columns)
+                table, columns[version] = table.hstack(labelled), labelled.columns
+            rows.add(table)
+            done, is_synthetic = done + shard.share, is_synthetic or shard.synthetic
             if progress:
                 progress(done)
-        table = pl.concat(keys, how="vertical_relaxed")
-        table = table.with_columns(synthetic=pl.col("synthetic").any() | self.is_synthetic)
-        scores_of = dict(zip(self.bundles, map(pl.concat, parts), strict=True))
-        num_scored = {version: scores["reason"].null_count() for version, scores in scores_of.items()}
-        taken, batch_flags = set(table.columns), []
-        for (version, bundle), counted in zip(self.bundles.items(), counts, strict=True):
-            labelled = _labelled(scores_of[version], version, bundle, taken)
-            taken |= set(labelled.columns)
-            if num_scored[version] or not any(num_scored.values()):
-                table = table.hstack(labelled)
-                batch_flags += batch_flags_of(version, bundle, counted)
-        return Scores(table, num_scored, batch_flags)
+        shown = [version for version, count in num_scored.items() if count] or list(self.bundles)
+        flags = [
+            f"The batch is unlike what {version} learned from: {way}."
+            for version in shown
+            if (typical := self.bundles[version].card.typical)
+            for way in typical.differences(counts[version])
+        ]
+        names = [*keys, "synthetic", *(name for version in shown for name in columns[version])]
+        return Scores(rows, names, is_synthetic, num_scored, flags)
+
+    def _scored(self, shards: Iterable[Shard]) -> Iterator[tuple[Shard, list[tuple[pl.DataFrame, Counts]]]]:
+        bundles = list(self.bundles.values())
+        for wave in batched(shards, effective_n_jobs(-1)):
+            results = spread(_score_shard, [(bundles, shard.tables) for shard in wave])
+            wave = tuple(replace(shard, tables=[]) for shard in wave)
+            yield from zip(wave, results, strict=True)
 
 
 def shard_numbers(sizes: pl.Series) -> pl.Series:
     """The shard of each person, from how many visits each has."""
     return ((sizes.cum_sum() - sizes) // SHARD_VISITS).alias("shard")
-
-
-def batch_flags_of(version: Version, bundle: Bundle, counts: Counts) -> list[str]:
-    ways = bundle.card.typical.differences(counts) if bundle.card.typical else []
-    return [f"The batch is unlike what {version} learned from: {way}." for way in ways]
 
 
 def _score_shard(bundles: list[Bundle], tables: list[pl.DataFrame]) -> list[tuple[pl.DataFrame, Counts]]:
@@ -153,7 +140,7 @@ def _score_table(bundle: Bundle, table: pl.DataFrame) -> tuple[pl.DataFrame, Cou
     return scores.drop(KEYS)[np.flatnonzero(is_asked)[table[ASKED].drop_nulls().arg_sort()]], counts
 
 
-def _labelled(scores: pl.DataFrame, version: Version, bundle: Bundle, taken: set[str]) -> pl.DataFrame:
+def _labelled(scores: pl.DataFrame, version: Version, bundle: Bundle, taken: list[str]) -> pl.DataFrame:
     """The version and its snapshot join the scores, and a column that other models have too gets this one's name."""
     scores = scores.with_columns(model=pl.lit(str(version)), snapshot=pl.lit(bundle.card.snapshot, pl.String))
-    return scores.rename({name: bundle.column(name) for name in scores.columns if name in {*_NOTES, *taken}})
+    return scores.rename({name: bundle.column(name) for name in scores.columns if name in _NOTES or name in taken})

@@ -1,7 +1,7 @@
 """Visits of a cohort, such as those that a snapshot holds, as shards."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import polars as pl
@@ -56,7 +56,7 @@ def stored_shards(lineup: Lineup, snapshot: Snapshot, visit_ids: pl.Series) -> I
             table.with_columns(pl.lit(refusal, pl.String).alias(REFUSAL))
             for table, refusal in zip(shard.tables, refusals, strict=True)
         ]
-        yield Shard(shard.keys, tables)
+        yield replace(shard, tables=tables)
 
 
 def shard_of(lineup: Lineup, cohort: Cohort, visits: pl.DataFrame, is_synthetic: bool) -> Shard:
@@ -68,7 +68,7 @@ def shard_of(lineup: Lineup, cohort: Cohort, visits: pl.DataFrame, is_synthetic:
         visit_table(cohort, bundle.card.selection).join(rows, "visit_id", how="left", maintain_order="left")
         for bundle in lineup.bundles.values()
     ]
-    return Shard(keys.select("participant_id", "source_id", "label", "years", synthetic=is_synthetic), tables)
+    return Shard(keys.select("participant_id", "source_id", "label", "years"), tables, is_synthetic)
 
 
 def misfit(card: Card, mapping: Mapping, scheme: str) -> str | None:

@@ -21,6 +21,7 @@ from nigra.serving.endpoint import create_app, jobs, watching
 from nigra.serving.families import PUBLISHED
 from nigra.serving.registry import Registry, Verdict
 from nigra.serving.scoring import lineup
+from nigra.serving.scoring import result as result_module
 from nigra.serving.tracking import Record
 from nigra.serving.typical import describe
 from nigra.workspace import Workspace
@@ -231,6 +232,8 @@ def test_a_job_gives_the_same_table_in_every_format_however_it_is_sharded(client
         account = {key: part for key, part in client.post(direct, **request).json().items() if key != "scores"}
         with monkeypatch.context() as patch:
             patch.setattr(lineup, "SHARD_VISITS", 90 if job == "/jobs/visits" else 400)
+            patch.setattr(result_module, "ROWS_AT_ONCE", 70)
+            patch.setattr(result_module, "MOST_IN_MEMORY", 100)
             address = finished(client, client.post(job, **request))
         assert client.get(address).json().items() >= {"state": "done", "progress": 1, "visits": 240}.items()
         result = {form: client.get(f"{address}/result?output={form}") for form in ("json", "csv", "parquet")}

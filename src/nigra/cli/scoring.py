@@ -54,7 +54,7 @@ def score(
     else:
         files = find_files(paths)
         scores = score(Registry(open_workspace(context, workspace)), files, load_mapping(mapping), name, model)
-    write_table(scores.table, out)
+    write_table(scores.slices(), out)
     for source in scores.sources:
         say_account(source)
     for line in scores.tally():
