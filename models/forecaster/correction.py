@@ -14,11 +14,11 @@ from sklearn.linear_model import GammaRegressor
 
 from nigra.models.forecaster.dynamics import Outlook
 from nigra.models.frames import Floats, Ints
+from nigra.models.ltjmm.scales import MIN_PEOPLE
 
 RIDGE, COVARIATE_RIDGE, WIDTH_RIDGE = 10.0, 30.0, 5.0  # each worth about that many people
 SHAPE_PEOPLE = 5.0  # the weight of a normal shape beside the errors' own
 SCORES = np.array([-2.6, -1.96, -1.28, -0.67, 0, 0.67, 1.28, 1.96, 2.6])
-FEWEST_PEOPLE = 5
 _SOFTNESS = 0.3  # an error below this many SDs counts by its square
 _STEPS = 8
 
@@ -28,8 +28,7 @@ class Correction:
     shift: Floats  # the coefficients of `_shift_terms`
     width: Floats  # an intercept, then those of `_width_terms`, for the log of a multiple of the model's SD
     shape: Floats  # the errors' quantiles at `SCORES`, in widths
-    longest_wait: float  # beyond which nothing more is corrected
-    people: int  # on whom it was learned
+    longest_wait: float  # beyond which nothing more is corrected; 0 if there was too little to learn from
 
     @classmethod
     def learn(cls, outlook: Outlook, k: int, values: Floats, person: Ints, fold: Ints, weights: Floats) -> Self:
@@ -37,10 +36,10 @@ class Correction:
         seen = ~np.isnan(values)
         outlook = Outlook._make(part[seen] for part in outlook)
         people, fold, weights = len(np.unique(person[seen])), fold[seen], weights[seen]
-        longest = float(np.quantile(outlook.wait, 0.99)) if people >= FEWEST_PEOPLE else 0.0
+        longest = float(np.quantile(outlook.wait, 0.99)) if people >= MIN_PEOPLE else 0.0
         terms, width_terms = _shift_terms(outlook, k, longest), _width_terms(outlook, k, longest)
-        if people < FEWEST_PEOPLE:
-            return cls(np.zeros(terms.shape[1]), np.zeros(width_terms.shape[1] + 1), SCORES, longest, 0)
+        if people < MIN_PEOPLE:
+            return cls(np.zeros(terms.shape[1]), np.zeros(width_terms.shape[1] + 1), SCORES, longest)
 
         sd, weights = np.sqrt(outlook.variance[:, k]), weights * people / weights.sum()
         terms, errors = terms / sd[:, None], (values[seen] - outlook.mean[:, k]) / sd
@@ -57,7 +56,7 @@ class Correction:
         own = np.quantile(scaled, ndtr(SCORES), weights=weights, method="inverted_cdf")
         normal, share = SCORES * np.sqrt(np.pi / 2), SHAPE_PEOPLE / (SHAPE_PEOPLE + people)
         shape = (1 - share) * (own - own[SCORES == 0]) + share * normal
-        return cls(shift, np.append(sizes.intercept_, sizes.coef_), shape, longest, people)
+        return cls(shift, np.append(sizes.intercept_, sizes.coef_), shape, longest)
 
     def quantiles(self, outlook: Outlook, k: int, scores: Floats) -> Floats:
         """The (scores, queries) quantiles of outcome `k`, at the levels of these standard normal `scores`."""
@@ -68,12 +67,15 @@ class Correction:
 
 
 def _shift_terms(outlook: Outlook, k: int, longest: float) -> Floats:
-    wait, now = np.minimum(outlook.wait, longest), outlook.deviation_now[:, k]
+    wait, now, then = np.minimum(outlook.wait, longest), outlook.deviation_now[:, k], outlook.deviation[:, k]
+    unexplained = outlook.last_deviation[:, k] - now
     own = [
         np.ones(len(wait)),
-        outlook.deviation[:, k],
+        then,
+        2 * np.tanh(then),
         now,
-        outlook.last_deviation[:, k] - now,
+        unexplained,
+        np.abs(unexplained),
         outlook.population[:, k] - outlook.population_now[:, k],
         np.hypot(1, outlook.mean[:, k]) - 1,
     ]

@@ -35,7 +35,7 @@ def variance_shares(model: Forecaster) -> pl.DataFrame:
     shares = pl.DataFrame(
         {"outcome": list(model.outcomes)} | {name: part / sum(parts.values()) for name, part in parts.items()}
     )
-    return shares.filter(pl.Series([each.people > 0 for each in model.scorer_.corrections]))
+    return shares.filter(pl.Series(model.scorer_.followed))
 
 
 def slope_correlations(model: Forecaster) -> pl.DataFrame:

@@ -1,26 +1,32 @@
 """The Forecaster."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Self
 
 import numpy as np
-import polars as pl
+from pydantic import StrictFloat, TypeAdapter, ValidationError
+from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError
 from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.forecaster.dynamics import Dynamics
 from nigra.models.forecaster.estimates import estimates
+from nigra.models.forecaster.links import Limits
 from nigra.models.forecaster.reading import Reader
 from nigra.models.forecaster.scoring import Scorer
-from nigra.models.forecaster.training import require_follow_up, train
+from nigra.models.forecaster.training import train, with_best_links
 from nigra.models.frames import Frame, as_kind, kind_of
 from nigra.models.ltjmm import settings
 from nigra.models.ltjmm.model import LTJMM
 from nigra.models.panel import Panel
 
-_FOLLOW_UP_LEVEL, _FOLLOW_UP_SLACK = 0.99, 1.25
+_FOLLOW_UP_LEVEL, _FOLLOW_UP_SLACK = (
+    0.99,
+    0.25,
+)  # a forecast is flagged this many spans after that quantile of the visits
+_LIMITS = TypeAdapter(dict[str, tuple[StrictFloat | None, StrictFloat | None]])
 
 
 class Forecaster(Model):
@@ -38,6 +44,8 @@ class Forecaster(Model):
         outcomes: The columns to forecast.
         lower_is_worse: The outcomes that fall as the disease advances. It sets the signs in `summary`.
         covariates: Columns of numbers or of categories as text. They may change by visit.
+        limits: Outcomes' least and greatest possible values, which no forecast passes. Where one is not given, a
+            value at which five people's scores stop is a limit, and so is 0 if no score is negative.
         years_ahead: How far from each visit `predict` looks.
         seed: Fixes the folds.
 
@@ -56,30 +64,32 @@ class Forecaster(Model):
         *,
         lower_is_worse: Sequence[str] = (),
         covariates: Sequence[str] = (),
+        limits: Mapping[str, Limits] | None = None,
         years_ahead: float = 1.0,
         seed: int = 0,
     ) -> None:
         self.outcomes = outcomes
         self.lower_is_worse = lower_is_worse
         self.covariates = covariates
+        self.limits = limits
         self.years_ahead = years_ahead
         self.seed = seed
 
     def fit(self, visits: Frame) -> Self:
         """Learn the scales, the state-space model and its corrections."""
-        settings.check(LTJMM(self.outcomes).get_params() | self.get_params())
-        self._check_years_ahead()
+        self._check_settings()
         outcomes, covariates = list(self.outcomes), list(self.covariates)
         panel = Panel.of(visits, outcomes + covariates)
-        require_follow_up(panel, outcomes)
-        reader = Reader.learn(
-            panel, {name: -1.0 if name in self.lower_is_worse else 1.0 for name in outcomes}, covariates
-        )
-        series = reader.read(panel).series
-        series = series[~np.isnan(series.values).all(axis=1)]
-        fit = train(series, np.random.default_rng(self.seed))
+        signs = {name: -1.0 if name in self.lower_is_worse else 1.0 for name in outcomes}
+        reader = Reader.learn(panel, signs, self.limits or {}, covariates)
+        with threadpool_limits(1):  # the matrices are small, and the folds need the cores
+            reader = with_best_links(reader, panel)
+            series = reader.read(panel).series
+            series = series[series.measured]
+            fit = train(series, np.random.default_rng(self.seed))
 
-        follow_up = _FOLLOW_UP_SLACK * float(np.quantile(series.time, _FOLLOW_UP_LEVEL))
+        times = np.where(np.isnan(series.values), np.nan, series.time[:, None])
+        follow_up = np.nanquantile(times, _FOLLOW_UP_LEVEL, axis=0) + _FOLLOW_UP_SLACK
         self.scorer_, self.folds_ = Scorer(reader, fit.dynamics, fit.corrections, follow_up), fit.folds
         self.counts_ = {
             "people": len(series.starts) - 1,
@@ -93,7 +103,7 @@ class Forecaster(Model):
             if fit.converged
             else "The search did not reach the posterior's mode; leave out outcomes that repeat or determine others."
         )
-        if unchecked := [name for name, each in zip(outcomes, fit.corrections, strict=True) if not each.people]:
+        if unchecked := list(np.array(outcomes)[~self.scorer_.followed]):
             self.convergence_ += f" Too few later visits measure {', '.join(unchecked)} to check those forecasts."
         return self
 
@@ -103,7 +113,7 @@ class Forecaster(Model):
         Each row uses that visit and the person's earlier ones; with `hindsight`, all of them.
         """
         self.require_fitted()
-        self._check_years_ahead()
+        self._check_settings()
         return self.scorer_.predict(visits, self.years_ahead, hindsight)
 
     def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
@@ -122,14 +132,22 @@ class Forecaster(Model):
     def summary(self) -> Frame:
         """The state-space model's parameters with 95% intervals, in years and normal scores where higher is worse."""
         self.require_fitted()
-        table: pl.DataFrame = estimates(self.scorer_.reader, self.scorer_.dynamics, self.folds_)
-        return as_kind(table, self.frame_kind_)
+        return as_kind(estimates(self.scorer_, self.folds_), self.frame_kind_)
 
     def metrics(self) -> dict[str, float]:
         """The size of the fit, and how often its search evaluated the posterior."""
         self.require_fitted()
         return {name: float(value) for name, value in {"converged": self.converged_, **self.counts_}.items()}
 
-    def _check_years_ahead(self) -> None:
+    def _check_settings(self) -> None:
+        settings.check(LTJMM(self.outcomes).get_params() | self.get_params())  # for the settings that the two share
         if not isinstance(self.years_ahead, Real) or not 0 <= self.years_ahead < np.inf:
             raise InputError("years_ahead must be a number of years, such as 1 or 0.5.")
+        try:
+            limits = _LIMITS.validate_python({} if self.limits is None else self.limits)
+        except ValidationError:
+            raise InputError(
+                'limits must give outcomes their least and greatest values, as {"moca": (0, 30)}.'
+            ) from None
+        if strangers := set(limits) - set(self.outcomes):
+            raise InputError(f"limits names {min(strangers)!r}, which is not among the outcomes; correct it.")

@@ -1,7 +1,7 @@
 """The log posterior of the state-space model, as a function of one unconstrained vector.
 
 The vector holds the population's effects; the logs of the state's SDs, the swings' rates and the noise's SDs; and the
-entries of a unit lower triangle whose rows, scaled to length 1, are the Cholesky factor of the state's correlations.
+inverse sinh of a unit lower triangle whose rows, at length 1, are the Cholesky factor of the state's correlations.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ from nigra.models.forecaster.series import Series
 from nigra.models.frames import Bools, Floats
 
 # The priors, in normal scores and spans. Each log has an SD of 1.
-LINE_SD, BEND_SD, COVARIATE_SD, INTERACTION_SD = 3.0, 0.2, 1.0, 0.2
+LEVEL_SD, SLOPE_SD, BEND_SD, COVARIATE_SD, INTERACTION_SD = 3.0, 0.5, 0.2, 1.0, 0.2
 STATE_SDS, RATE, NOISE_SD = (0.6, 0.25, 0.35), 1.65, 0.35
 SHRINKAGE = 6.0  # the power of the correlations' determinant
+OWN_SHARE = 0.005  # of each variance: it keeps the correlations of outcomes that determine each other below 1
 LEAST_NOISE = 1e-4  # keeps the likelihood bounded when values are copied from visit to visit
 
 
@@ -45,7 +46,8 @@ class Posterior:
     def prior(self) -> tuple[Floats, Floats]:
         """The mean and precision of the vector's normal prior, which leaves out the triangle."""
         covariates, logs = self.series.covariates.shape[1], np.log([*STATE_SDS, RATE, NOISE_SD])
-        sds = np.repeat([LINE_SD, BEND_SD, COVARIATE_SD, INTERACTION_SD], [2, len(self.knots), covariates, covariates])
+        sds = np.array([LEVEL_SD, SLOPE_SD, BEND_SD, COVARIATE_SD, INTERACTION_SD])
+        sds = sds.repeat([1, 1, len(self.knots), covariates, covariates])
         parts = np.concatenate([0 * sds, logs]), np.concatenate([sds**-2.0, np.ones(len(logs))])
         mean, precision = (np.pad(part.repeat(self.outcomes), (0, int(self.free.sum()))) for part in parts)
         return mean, precision
@@ -71,8 +73,14 @@ class Posterior:
         (mean, precision), triangle = self.prior, self._unpack(vector)[1]
         squares = (triangle**2).sum(axis=1, keepdims=True)
         gradient -= precision * (vector - mean)
-        gradient[-self.free.sum() :] -= (2 * SHRINKAGE * triangle / squares)[self.free]
+        gradient[-self.free.sum() :] -= (2 * SHRINKAGE * triangle * np.hypot(1, triangle) / squares)[self.free]
         return value - precision @ (vector - mean) ** 2 / 2 - SHRINKAGE * np.log(squares).sum(), gradient
+
+    def prior_curvature(self, vector: Floats) -> Floats:
+        """Roughly, along each axis."""
+        squares = self._unpack(vector)[1] ** 2
+        of_triangle = 2 * SHRINKAGE * (1 + squares) / squares.sum(axis=1, keepdims=True)
+        return np.append(self.prior[1][: -self.free.sum()], of_triangle[self.free]) + 1
 
     def likelihood(self, vector: Floats, groups: int) -> tuple[float, Floats]:
         """The log likelihood, and its (groups, vector) gradient for each of that many runs of people."""
@@ -100,7 +108,7 @@ class Posterior:
             2 * weighted.sum(axis=2),
             for_rate[:, swings] * rate + through_coherence.sum(axis=2),
             for_noise,
-            for_triangle[:, self.free],
+            for_triangle[:, self.free] * np.hypot(1, triangle[self.free]),
         ]
         return value, np.hstack(parts)
 
@@ -110,11 +118,11 @@ class Posterior:
         effects, logs, entries = np.split(vector, np.cumsum([self.design.shape[1] * count, (BLOCKS + 2) * count]))
         sds, rate, noise_sd = np.split(np.exp(logs), [BLOCKS * count, (BLOCKS + 1) * count])
         triangle, scale = np.eye(len(sds)), np.outer(sds, sds)
-        triangle[self.free] = entries
+        triangle[self.free] = np.sinh(entries)
         factor = triangle / np.linalg.norm(triangle, axis=1, keepdims=True)
         # The correlations are those of the swings' shocks. Swings that fade at different rates agree less.
         scale[-count:, -count:] *= 2 * np.sqrt(np.outer(rate, rate)) / np.add.outer(rate, rate)
-        covariance, rates = scale * (factor @ factor.T), np.pad(rate, (2 * count, 0))
+        covariance, rates = scale * (factor @ factor.T + OWN_SHARE * np.eye(len(sds))), np.pad(rate, (2 * count, 0))
         return (
             Dynamics(self.knots, effects.reshape(-1, count), covariance, rates, noise_sd**2 + LEAST_NOISE),
             triangle,

@@ -1,5 +1,6 @@
-"""From a frame of visits to a series: each outcome's scale, the covariates' coding, and the clock."""
+"""From a frame of visits to a series: each outcome's link, the covariates' coding, and the clock."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -7,13 +8,15 @@ import numpy as np
 import polars as pl
 
 from nigra.errors import UnsupportedDataError
+from nigra.models.forecaster.links import Limits, Link
 from nigra.models.forecaster.series import Series
-from nigra.models.frames import Bools, Floats, Frame
-from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
+from nigra.models.frames import Bools, Floats, Frame, Ints
+from nigra.models.ltjmm.scales import MIN_PEOPLE
 from nigra.models.panel import Panel
 
 MOST_CATEGORIES = 20
-_STAGGERED = 0.1  # spans between people's entries, from which the time of entry is a covariate
+_ENTRY_RANGE = 7.5  # SDs in three times the range from the first decile to the last
+_STAGGERED = 0.04  # the SD of people's entries, in spans, from which the time of entry is a covariate
 
 
 @dataclass(frozen=True)
@@ -65,28 +68,38 @@ class Read(NamedTuple):
     series: Series
     entry: Floats  # in years
     held: Floats  # the latest value of each coded covariate; NaN until there is one
+    lacked: Bools  # whether it was unknown when the person was first measured
+    offset: Floats  # then its first known value, and else 0
 
 
 @dataclass(frozen=True)
 class Reader:
-    scales: dict[str, Scale]
+    links: dict[str, Link]
     covariates: list[Covariate]
     span: float  # years of typical follow-up
     entries: Floats  # the range in which a first visit counts as the person's entry
 
     @classmethod
-    def learn(cls, panel: Panel, signs: dict[str, float], covariates: list[str]) -> Self:
-        scales = {}
-        for (name, sign), values in zip(signs.items(), panel.matrix(list(signs)).T, strict=True):
-            person = panel.person[seen := ~np.isnan(values)]
-            if len(np.unique(person)) < MIN_PEOPLE:
-                raise UnsupportedDataError(f"Fewer than {MIN_PEOPLE} people have outcome {name!r}; leave it out.")
-            scales[name] = Scale.normal_scores(name, values[seen], person, np.full(len(person), -1), sign)
-        first = panel.years[panel.starts[:-1]]
-        elapsed = panel.years - first[panel.person]
+    def learn(cls, panel: Panel, signs: dict[str, float], limits: Mapping[str, Limits], covariates: list[str]) -> Self:
+        links, matrix = {}, panel.matrix(list(signs))
+        measured = ~np.isnan(matrix).all(axis=1)
+        person, years = panel.person[measured], panel.years[measured]
+        _, starts, number = np.unique(person, return_index=True, return_inverse=True)
+        first = years[starts]
+        elapsed = years - first[number]
+        if len(np.unique(person[elapsed > 0])) < MIN_PEOPLE:
+            raise UnsupportedDataError(
+                f"Fewer than {MIN_PEOPLE} people have outcomes at two times, so there is no change to learn; "
+                "add follow-up visits."
+            )
+        for (name, sign), values in zip(signs.items(), matrix.T, strict=True):
+            seen = ~np.isnan(values)
+            links[name] = Link.normal_scores(
+                name, values[seen], panel.person[seen], sign, limits.get(name, (None, None))
+            )
         low, high = np.quantile(first, [0.1, 0.9])
         return cls(
-            scales,
+            links,
             [Covariate.learn(name, panel) for name in covariates],
             float(np.sqrt(np.mean(elapsed[elapsed > 0] ** 2))),
             np.array([2 * low - high, 2 * high - low]),
@@ -99,11 +112,11 @@ class Reader:
     @property
     def entry_sd(self) -> float:
         """0 if everyone enters at about the same time."""
-        spread = float(np.ptp(self.entries)) / 3
-        return spread / 2.5 if spread > _STAGGERED * self.span else 0.0
+        sd = float(np.ptp(self.entries)) / _ENTRY_RANGE
+        return sd if sd > _STAGGERED * self.span else 0.0
 
     def panel(self, visits: Frame) -> Panel:
-        return Panel.of(visits, optional=[*self.scales, *self.names])
+        return Panel.of(visits, optional=[*self.links, *self.names])
 
     def given(self, panel: Panel) -> Floats:
         return np.hstack([np.empty((len(panel), 0)), *(covariate.given(panel) for covariate in self.covariates)])
@@ -113,20 +126,30 @@ class Reader:
         return coded[:, np.cumsum([0, *(len(covariate.labels) for covariate in self.covariates)])[:-1]]
 
     def read(self, panel: Panel) -> Read:
-        values, times = panel.matrix(list(self.scales)), panel.horizon()
-        for column, scale in zip(values.T, self.scales.values(), strict=True):
-            seen = ~np.isnan(column)
-            column[seen] = scale.to_scores(column[seen])
+        values, times = panel.matrix(list(self.links)), panel.horizon()
+        for column, link in zip(values.T, self.links.values(), strict=True):
+            column[:] = link.to_scores(column)
         # The filter's guard against outliers heeds order, so values at one time are put in an order of their own.
         tied = np.flatnonzero(np.bincount(times, minlength=len(panel))[times] > 1)
         values[tied] = values[tied][np.lexsort((*values[tied].T, times[tied]))]
-        entry, held = panel.years[panel.starts[panel.person]].clip(*self.entries), _held(panel, self.given(panel))
-        return Read(Series(panel.person, *self.place(panel.years, entry, held), values), entry, held)
+        first_measured = _first(panel, ~np.isnan(values).all(axis=1, keepdims=True))[:, 0]
+        entry, held = panel.years[first_measured].clip(*self.entries), _held(panel, self.given(panel))
+        # By the time a covariate turns up, the person's level has absorbed its effect. So only its changes count.
+        lacked = np.isnan(held[first_measured])
+        offset = np.where(lacked, np.take_along_axis(held, _first(panel, ~np.isnan(held)), axis=0), 0)
+        series = Series(panel.person, *self.place(panel.years, entry, held - offset), values)
+        return Read(series, entry, held, lacked, offset)
 
     def place(self, years: Floats, entry: Floats, covariates: Floats) -> tuple[Floats, Floats]:
         """The time and covariates of a series. One that is unknown is taken to be the average."""
         entered = [(entry - self.entries.mean()) / self.entry_sd] if self.entry_sd else []
         return (years - entry) / self.span, np.column_stack([np.nan_to_num(covariates), *entered])
+
+
+def _first(panel: Panel, mask: Bools) -> Ints:
+    """For each row and column, its person's first row in `mask`, or else their last."""
+    rows = np.where(mask, np.arange(len(panel))[:, None], panel.horizon(hindsight=True)[:, None])
+    return np.minimum.reduceat(rows, panel.starts[:-1])[panel.person]
 
 
 def _held(panel: Panel, coded: Floats) -> Floats:

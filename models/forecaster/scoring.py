@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from nigra.models.bands import BANDS
 from nigra.models.forecaster.correction import Correction
 from nigra.models.forecaster.dynamics import Dynamics
+from nigra.models.forecaster.links import USUAL_SDS
 from nigra.models.forecaster.reading import Read, Reader
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
@@ -19,8 +20,9 @@ from nigra.models.panel import KEYS, Panel
 type Masks = dict[str, Bools]
 
 PART = 16_384  # visits, or forecasts, computed at a time
-USUAL_SDS = 4.0
+_EARLY = 0.5  # spans before the usual entry, from which a visit is flagged
 TOO_LATE = "the forecast is for a time beyond the training data's follow-up"
+UNFOLLOWED = "the training data do not follow this outcome so far"
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,36 @@ class Scorer:
     reader: Reader
     dynamics: Dynamics
     corrections: list[Correction]
-    follow_up: float  # in spans
+    follow_up: Floats  # how far each outcome was followed, in spans
+
+    @property
+    def followed(self) -> Bools:
+        """The outcomes that enough people had at a later visit."""
+        return np.array([correction.longest_wait > 0 for correction in self.corrections])
 
     def predict(self, visits: Frame, ahead: float, hindsight: bool) -> Frame:
         panel = self.reader.panel(visits)
         read, after = self.reader.read(panel), panel.horizon(hindsight)
-        later = self._later(read, after, panel.years + ahead, read.held[after if hindsight else panel.horizon()])
+        years = panel.years + ahead
+        given = np.where((years < panel.years[after])[:, None], read.held, np.nan)
+        later = self._later(read, after, years, given)
         found = self._quantiles(read.series, after, later, BANDS)
         columns = {
             f"{name}_forecast{'' if band == 'median' else f'_{band}'}": found[position, :, k]
-            for k, name in enumerate(self.reader.scales)
+            for k, name in enumerate(self.reader.links)
             for position, band in enumerate(BANDS)
         }
         measures, flags = self._evidence(panel, read, after, later)
         return panel.scores(columns, measures=measures, flags=flags)
 
     def forecast(self, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
-        panel, future = self.reader.panel(visits), Panel.of(at, optional=self.reader.names)
+        panel, future = self.reader.panel(visits), Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names)
         read, last = self.reader.read(panel), _last_rows(panel, future)
         known = np.flatnonzero(last >= 0)
         known = known[np.argsort(last[known], kind="stable")]
         after, given = last[known], self.reader.given(future)[known]
-        later = self._later(read, after, future.years[known], np.where(np.isnan(given), read.held[after], given))
-        outcomes = list(self.reader.scales)
+        later = self._later(read, after, future.years[known], given)
+        outcomes = list(self.reader.links)
         found = np.full((len(levels), len(future), len(outcomes)), np.nan)
         found[:, future.order[known]] = self._quantiles(read.series, after, later, levels)
 
@@ -62,61 +71,67 @@ class Scorer:
             return dict(zip(masks, whole, strict=True))
 
         measures, flags = map(everywhere, self._evidence(panel, read, after, later))
-        notes = columns_of(future.scores({"any": future.years}, measures=measures, flags=flags), _NOTED)
-        found[:, notes["reason"].is_not_null().to_numpy()] = np.nan
-        notes = notes.with_columns(pl.col(_NOTED[2:]).cast(pl.String)).with_columns(columns_of(at, KEYS))
+        notes = pl.DataFrame(future.scores({"any": future.years}, measures=measures, flags=flags)).drop("any")
+        is_beyond = np.zeros(found.shape[1:], dtype=bool)
+        is_beyond[future.order[known]] = (later.time[:, None] > self.follow_up) & ~flags[TOO_LATE][known, None]
         notes = notes[np.arange(len(future)).repeat(len(outcomes))]
+        note = pl.when(pl.Series(is_beyond.ravel()) & notes["reason"].is_null()).then(pl.lit(UNFOLLOWED))
+        notes = notes.with_columns(pl.concat_str("flags", note, separator="; ", ignore_nulls=True).replace("", None))
         outcome = pl.Series("outcome", outcomes).gather(np.tile(np.arange(len(outcomes)), len(future)))
         bands = [pl.Series(band, values.ravel()) for band, values in zip(levels, found, strict=True)]
         return like(notes.select(KEYS).hstack([outcome, *bands]).hstack(notes.drop(KEYS)), at)
 
     def simulate(self, at: Frame, seed: int) -> Frame:
-        panel = Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names, list(self.reader.scales))
+        panel = Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names, list(self.reader.links))
         scores = self.dynamics.simulate(self.reader.read(panel).series, np.random.default_rng(seed))
-        values = {name: scale.to_values(scores[:, k]) for k, (name, scale) in enumerate(self.reader.scales.items())}
+        values = {name: link.to_values(scores[:, k]) for k, (name, link) in enumerate(self.reader.links.items())}
         return like(panel.table.with_columns(pl.DataFrame(values))[np.argsort(panel.order)], at, same_rows=True)
 
-    def _later(self, read: Read, after: Ints, years: Floats, covariates: Floats) -> Series:
+    def _later(self, read: Read, after: Ints, years: Floats, given: Floats) -> Series:
+        """The visits that are asked about. A `given` covariate counts only if the person has an earlier one."""
+        held = read.held[after]
+        covariates = np.where(np.isnan(given + held), held, given) - read.offset[after]
         time, placed = self.reader.place(years, read.entry[after], covariates)
         return Series(read.series.person[after], time, placed, np.empty((len(after), 0)))
 
     def _quantiles(self, series: Series, after: Ints, later: Series, levels: dict[str, float]) -> Floats:
         """The (levels, queries, outcomes) forecasts of `later`, each from the rows up to the sorted `after`."""
-        scores = ndtri(list(levels.values()))
-        found = np.empty((len(self.corrections), len(levels), len(after)))
-        edges = np.union1d(np.searchsorted(after, np.arange(0, len(series), PART)), np.arange(0, len(after), PART))
+        measured = series.measured
+        series, after = series[measured], np.cumsum(measured)[after] - 1
+        known = np.append(series.person, -1)[after] == later.person
+        found = np.full((len(self.corrections), len(levels), len(after)), np.nan)
+        scores, queries, after = ndtri(list(levels.values())), np.flatnonzero(known), after[known]
+        edges = np.append(np.searchsorted(after, np.arange(0, len(series), PART)), np.arange(0, len(after), PART))
         for low, high in pairwise(np.union1d(edges, [len(after)])):
-            first = np.searchsorted(series.person, series.person[after[low]])
-            history, asked, rows = series[first : after[high - 1] + 1], later[low:high], after[low:high] - first
-            is_past = asked.time < history.time[rows]
-            outlook = self.dynamics.outlook(history, rows[~is_past], asked[~is_past])
-            past = self.dynamics.between(history, asked[is_past]) if is_past.any() else None
-            for k, (scale, correction) in enumerate(zip(self.reader.scales.values(), self.corrections, strict=True)):
-                part = np.empty((len(levels), high - low))
-                part[:, ~is_past] = correction.quantiles(outlook, k, scale.sign * scores)
-                if past:
-                    part[:, is_past] = past[0][:, k] + np.outer(scale.sign * scores, past[1][:, k])
-                found[k, :, low:high] = scale.to_values(part)
+            first, part = np.searchsorted(series.person, series.person[after[low]]), queries[low:high]
+            history = series[first : after[high - 1] + 1]
+            found[:, :, part] = self._part(history, after[low:high] - first, later[part], scores)
         return found.transpose(1, 2, 0)
+
+    def _part(self, series: Series, after: Ints, later: Series, scores: Floats) -> Floats:
+        """The (outcomes, levels, queries) forecasts. With hindsight, a time between two visits needs no correction."""
+        found, is_past = np.empty((len(self.corrections), len(scores), len(after))), later.time < series.time[after]
+        outlook = self.dynamics.outlook(series, after[~is_past], later[~is_past])
+        past = self.dynamics.between(series, later[is_past]) if is_past.any() else None
+        for k, (link, correction) in enumerate(zip(self.reader.links.values(), self.corrections, strict=True)):
+            found[k][:, ~is_past] = correction.quantiles(outlook, k, link.sign * scores)
+            if past:
+                found[k][:, is_past] = past[0][:, k] + np.outer(link.sign * scores, past[1][:, k])
+            found[k] = link.to_values(found[k])
+        return found
 
     def _evidence(self, panel: Panel, read: Read, after: Ints, later: Series) -> tuple[Masks, Masks]:
         """The measures and the flags of each forecast."""
-        reader, values, outcomes = self.reader, read.series.values, list(self.reader.scales)
-        strange = [np.abs(values) > USUAL_SDS, reader.by_covariate(np.abs(read.held) > USUAL_SDS)]
-        unusual = panel.seen(np.hstack(strange))[after]
-        unusual[:, len(outcomes) :] |= reader.by_covariate(np.abs(later.covariates) > USUAL_SDS)
-        absent = panel.seen(reader.by_covariate(np.isnan(read.held)))[after]
-        flags = {
-            f"{name} is unlike the training data": mask
-            for name, mask in zip(outcomes + reader.names, unusual.T, strict=True)
-        }
-        flags |= {
-            f"{name} is unknown, so the average was taken": mask
-            for name, mask in zip(reader.names, absent.T, strict=True)
-        }
-        flags["years is unlike the training data"] = panel.seen(read.series.time[:, None] < -0.5)[after, 0]
-        flags[TOO_LATE] = later.time > self.follow_up
-        return dict(zip(outcomes, panel.seen(~np.isnan(values))[after].T, strict=True)), flags
-
-
-_NOTED = [*KEYS, "measures", "flags", "reason"]
+        reader, series, outcomes = self.reader, read.series, list(self.reader.links)
+        is_odd = [
+            *(link.is_unusual(scores) for link, scores in zip(reader.links.values(), series.values.T, strict=True)),
+            series.measured & (series.time < -_EARLY),
+            reader.by_covariate(np.abs(read.held) > USUAL_SDS),
+        ]
+        unusual = panel.seen(np.column_stack(is_odd))[after]
+        unusual[:, len(outcomes) + 1 :] |= reader.by_covariate(np.abs(later.covariates) > USUAL_SDS)
+        texts = [f"{name} is unlike the training data" for name in (*outcomes, "years", *reader.names)]
+        texts += [f"{name} is missing at the first visit, so the average was taken" for name in reader.names]
+        flags = dict(zip(texts, [*unusual.T, *reader.by_covariate(read.lacked[after]).T], strict=True))
+        flags[TOO_LATE] = later.time > self.follow_up.max()
+        return dict(zip(outcomes, panel.seen(~np.isnan(series.values))[after].T, strict=True)), flags

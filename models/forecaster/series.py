@@ -38,6 +38,16 @@ class Series:
         gaps[self.starts[:-1]] = np.inf
         return gaps
 
+    @property
+    def measured(self) -> Bools:
+        """The rows that have a value."""
+        return np.asarray(~np.isnan(self.values).all(axis=1))
+
+    @property
+    def follow_ups(self) -> Ints:
+        """The rows that come some time after another of the same person."""
+        return np.flatnonzero(np.isfinite(self.gaps) & (self.gaps > 0))
+
     @cached_property
     def reach(self) -> Floats:
         """How far a person's own slope has carried them: it is 1 after one span, and grows ever more slowly."""

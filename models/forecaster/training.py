@@ -1,24 +1,26 @@
 """The fit: the state-space model on everyone, again without each fold, and corrections from those folds' errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from nigra.errors import UnsupportedDataError
 from nigra.models.forecaster.correction import Correction
 from nigra.models.forecaster.dynamics import Dynamics, Outlook
+from nigra.models.forecaster.links import Link
 from nigra.models.forecaster.posterior import Posterior
+from nigra.models.forecaster.reading import Reader
 from nigra.models.forecaster.search import ROUNDS, Mode, climb
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Floats, Ints
 from nigra.models.jobs import spread
+from nigra.models.ltjmm.scales import MIN_PEOPLE
 from nigra.models.panel import Panel
 
 FOLDS = 5
-FEWEST_REPEATED = 5
 KNOT_LEVELS = np.array([1, 3, 5]) / 7
 MOST_PAIRS = 40_000
+STRAIGHTNESS = (0.0, 0.5, 1.0)
+HANDICAP = 0.02  # of a straight link's error, since normal scores are the safer choice
 
 
 @dataclass(frozen=True)
@@ -30,41 +32,55 @@ class Fit:
     evaluations: int
 
 
-def require_follow_up(panel: Panel, outcomes: list[str]) -> None:
-    measured = ~np.isnan(panel.matrix(outcomes)).all(axis=1)
-    person, years = panel.person[measured], panel.years[measured]
-    if len(np.unique(person[1:][(np.diff(person) == 0) & (np.diff(years) > 0)])) < FEWEST_REPEATED:
-        raise UnsupportedDataError(
-            f"Fewer than {FEWEST_REPEATED} people have outcomes at two times, so there is no change to learn; "
-            "add follow-up visits."
+def with_best_links(reader: Reader, panel: Panel) -> Reader:
+    """`reader` with each outcome's normal scores straightened as far as that helps to forecast its next value."""
+    series, jobs = reader.read(panel).series, []
+    for link, values in zip(reader.links.values(), panel.matrix(list(reader.links)).T, strict=True):
+        rows = np.flatnonzero(~np.isnan(values))
+        rows = rows[np.lexsort((values[rows], series.time[rows], series.person[rows]))]
+        jobs.append((link, replace(series[rows], values=values[rows, None])))
+    return replace(reader, links=dict(zip(reader.links, spread(_best_link, jobs), strict=True)))
+
+
+def _best_link(link: Link, raw: Series) -> Link:
+    later, values = raw.follow_ups, raw.values[:, 0]
+    if len(np.unique(raw.person[later])) < MIN_PEOPLE:
+        return link
+
+    def error(candidate: Link) -> float:
+        series = replace(raw, values=candidate.to_scores(values)[:, None])
+        posterior = Posterior(series, _knots(series))
+        outlook = posterior.dynamics(climb(posterior, posterior.start()).vector).outlook(
+            series, later - 1, series[later]
         )
+        return float(np.abs(candidate.to_values(outlook.mean[:, 0]) - values[later]).mean())
+
+    share = min(STRAIGHTNESS, key=lambda share: error(link.straightened(share, values)) * (1 + HANDICAP * share))
+    return link.straightened(share, values)
+
+
+def _knots(series: Series) -> Floats:
+    return np.quantile(series.time[series.follow_ups], KNOT_LEVELS).round(2)
 
 
 def train(series: Series, rng: np.random.Generator) -> Fit:
     """Fit a `series` in which every row has a value."""
-    is_later = np.isfinite(series.gaps) & (series.gaps > 0)
-    knots = np.quantile(series.time[is_later], KNOT_LEVELS).round(2)
-    posterior = Posterior(series, knots)
+    posterior = Posterior(series, knots := _knots(series))
     # People are dealt out by their number of visits, so that every fold has its share of the long histories.
     sizes = np.diff(series.starts)
     fold = (np.lexsort((rng.random(len(sizes)), sizes)).argsort() % FOLDS).repeat(sizes)
-    with threadpool_limits(1):  # the matrices are small, and the folds need the cores
-        mode = climb(posterior, posterior.start())
-        modes = spread(_refit, [(series[fold != number], knots, mode.vector) for number in range(FOLDS)])
-        folds = [posterior.dynamics(each.vector) for each in modes]
+    mode = climb(posterior, posterior.start())
+    modes = spread(_refit, [(series[fold != number], knots, mode.vector) for number in range(FOLDS)])
+    folds = [posterior.dynamics(each.vector) for each in modes]
 
-        earlier, later, weights = pairs(series, rng)
-        order = np.argsort(fold[earlier], kind="stable")
-        earlier, later, weights = earlier[order], later[order], weights[order]
-        held = (fold[earlier] == number for number in range(FOLDS))
-        parts = [
-            model.outlook(series, earlier[rows], series[later[rows]]) for model, rows in zip(folds, held, strict=True)
-        ]
-        outlook = Outlook._make(np.concatenate(part) for part in zip(*parts, strict=True))
-        context = series.person[later], fold[later], weights
-        corrections = [
-            Correction.learn(outlook, k, values, *context) for k, values in enumerate(series.values[later].T)
-        ]
+    earlier, later, weights = pairs(series, rng)
+    order = np.argsort(fold[earlier], kind="stable")
+    earlier, later, weights = earlier[order], later[order], weights[order]
+    held = (fold[earlier] == number for number in range(FOLDS))
+    parts = [model.outlook(series, earlier[rows], series[later[rows]]) for model, rows in zip(folds, held, strict=True)]
+    outlook = Outlook._make(np.concatenate(part) for part in zip(*parts, strict=True))
+    context = series.person[later], fold[later], weights
+    corrections = [Correction.learn(outlook, k, values, *context) for k, values in enumerate(series.values[later].T)]
     every = [mode, *modes]
     converged, evaluations = all(each.converged for each in every), sum(each.evaluations for each in every)
     return Fit(posterior.dynamics(mode.vector), folds, corrections, converged, evaluations)

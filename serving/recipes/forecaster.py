@@ -11,4 +11,6 @@ def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
     defaults, selection, notes = trajectories(has, settings, also=("mds_updrs_3", "moca"))
     if len(has.cohorts & set(selection.cohorts)) > 1:
         defaults["covariates"].append("cohort")
+    known = {name: has.mapping.dictionary[name] for name in has.having(defaults["outcomes"])}
+    defaults["limits"] = {name: [concept.minimum, concept.maximum] for name, concept in known.items()}
     return Recipe(models.Forecaster(**defaults).set_params(**settings), selection, selection.cohorts, notes)
