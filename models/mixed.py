@@ -41,7 +41,7 @@ class Mixed:
         The SD includes the uncertainty of the effects. A person with no rows gets the population's forecast.
         """
         shown, asked = _design(years, covariates), _design(at_years, at_covariates)
-        num_people = max(person.max(initial=-1), at_person.max(initial=-1)) + 1
+        num_people = int(max(person.max(initial=-1), at_person.max(initial=-1))) + 1
         sums = _sums(person, np.column_stack([shown, values - shown @ self.effects]), num_people)
         shrunk = _shrinkage(self.covariance / self.noise_variance, sums)[0][..., at_person]
         gain = np.einsum("abn,nb->an", shrunk, asked[:, :2])
@@ -72,7 +72,7 @@ def fit_mixed(person: Ints, years: Floats, values: Floats, covariates: Floats | 
         raise UnsupportedDataError("The values lie on one line, so there is no variance to fit; check the outcome.")
 
     columns = np.column_stack([standard, residuals / scale])
-    data = _Data(_sums(person, columns, person.max() + 1), columns.T @ columns, len(values) - len(start))
+    data = _Data(_sums(person, columns), columns.T @ columns, len(values) - len(start))
     root = np.zeros(3)
     if np.bincount(person).max() > 1:
         root = minimize(
@@ -124,7 +124,7 @@ def _orthonormal_basis(design: Floats) -> Floats:
     return basis
 
 
-def _sums(person: Ints, columns: Floats, num_people: int) -> Floats:
+def _sums(person: Ints, columns: Floats, num_people: int = 0) -> Floats:
     sums = [[np.bincount(person, first * each, num_people) for each in columns.T] for first in columns.T[:2]]
     return np.array(sums, dtype=float)
 

@@ -36,6 +36,7 @@ class Question:
     medication: Medication = "off"
     entry_years: float | None = None
     enrich: Sequence[str] | None = None
+    adjust_for: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,16 @@ def plan(workspace: Workspace, question: Question) -> Planned:
     snapshot = Snapshot.current(workspace)
     mapping, outcome, ids, who = _people(snapshot, question)
     dictionary, concept = mapping.dictionary, mapping.dictionary[outcome]
-    asked = [Rule.parse(text).column for text in question.enrich or ()]
+    asked = [*(Rule.parse(text).column for text in question.enrich or ()), *(question.adjust_for or ())]
     choices = [*STAGES, *_CONTEXT, "baseline_age", *dictionary]
     for name in set(asked) - set(choices):
         raise InputError(
-            f"There is no {name}{suggestion(name, choices)} to enrich by; name latent_time, state, age or a concept."
+            f"There is no {name}{suggestion(name, choices)} at entry; name latent_time, state, age or a concept."
         )
     measures = list(dict.fromkeys([outcome, *(name for name, each in dictionary.items() if each.worse)]))
     selection = Selection(
         concepts=tuple(dict.fromkeys([*measures, *(name for name in asked if name in dictionary)])),
-        states=tuple(dict.fromkeys(["untreated", question.medication])),  # type: ignore[arg-type]
+        states=tuple(dict.fromkeys(["untreated", question.medication])),
     )
     visits = visit_table(load_cohort(snapshot, mapping.source, ids, selection.concepts), selection)
     if is_untreated := question.medication == "untreated":
@@ -71,14 +72,15 @@ def plan(workspace: Workspace, question: Question) -> Planned:
             f"No {outcome} of {mapping.source} is recorded as {' or '.join(selection.states)}; choose another "
             "--medication, or give the mapping a med_state or an assume_state."
         )
-    visits, about_stages = with_stages(Registry(workspace), snapshot, mapping.source, visits, required=asked)
+    wanted = [name for name in STAGES if name in asked or None in (question.enrich, question.adjust_for)]
+    visits, about_stages = with_stages(Registry(workspace), snapshot, mapping.source, visits, wanted, asked)
     stages = [name for name in STAGES if name in visits.columns]
     found = plan_trial(
         visits,
         outcome,
         question.design,
         enrich=stages if question.enrich is None else question.enrich,
-        adjust_for=[*measures, *_CONTEXT, *stages],
+        adjust_for=question.adjust_for or [*measures, *_CONTEXT, *stages],
         worse=concept.worse,
         entry_years=question.entry_years,
         ends="treated_from" if is_untreated else None,

@@ -1,7 +1,7 @@
 """Each visit's latent time and state for the planner, from the champions or from refits that never saw the person."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -20,11 +20,17 @@ STAGES = {"latent_time": "ltjmm", "state": "hmm"}
 
 
 def with_stages(
-    registry: Registry, snapshot: Snapshot, source: str, visits: pl.DataFrame, required: Collection[str]
+    registry: Registry,
+    snapshot: Snapshot,
+    source: str,
+    visits: pl.DataFrame,
+    wanted: Sequence[str],
+    required: Collection[str],
 ) -> tuple[pl.DataFrame, list[str]]:
-    """`visits` with each stage that a champion can give them, and a sentence on where each came from or why not."""
+    """`visits` with each `wanted` stage that a champion can give, and a sentence on where each came from or why not."""
     notes = []
-    for stage, family in STAGES.items():
+    for stage in wanted:
+        family = STAGES[stage]
         try:
             if not (version := registry.champions().get(family)):
                 raise UnsupportedDataError(f"No {family} model is champion yet; run nigra train {family}.")

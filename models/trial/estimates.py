@@ -24,7 +24,7 @@ class Jackknife:
 
     @property
     def samples(self) -> Bools:
-        return self.order % GROUPS != np.arange(-1, min(GROUPS, len(self.order)))[:, None]
+        return np.not_equal(self.order % GROUPS, np.arange(-1, min(GROUPS, len(self.order)))[:, None])
 
     def interval(self, replicates: Floats, people: Bools, level: float = 0.95) -> tuple[float, float]:
         """Of a statistic that rests on `people`."""

@@ -38,7 +38,7 @@ def sentence(title: str, evaluation: pl.DataFrame) -> str:
     rules = " and ".join(f"{row['crps']:.3f} for the {method}" for method, row in figures.items())
     crps = interval_text(own["crps"], own["crps_lower"], own["crps_upper"], 3)
     return (
-        f"{title} forecast {own['people']:,} held-out people with a CRPS of {crps}, against {rules}. "
+        f"{title}: on {own['people']:,} held-out people its CRPS was {crps} SDs, against {rules}. "
         f"Its 95% intervals held {own['coverage']:.0%} of the values."
     )
 
@@ -56,9 +56,9 @@ def _exhibits(rows: pl.DataFrame) -> Iterator[Plot | Table]:
         yield _by_horizon(horizons)
     if external.height:
         note = f"{_NOTE} Another source may have only some of the outcomes."
-        yield Table("External validation, on everyone of the other sources", _by_method(external), note=note)
+        yield Table("External validation, on the other sources", _by_method(external), note=note)
     if (groups := _overall(held_out, "group")).height:
-        yield Table("Held-out people, by sex and by age at baseline", _against_rule(groups, "group"), note=_NOTE)
+        yield Table("Held-out people, by sex and by age at baseline", _against_rule(groups, "group", 2), note=_NOTE)
     for (title,), outcomes in _overall(held_out, "outcome").group_by("model", maintain_order=True):
         table = _against_rule(outcomes, "outcome").drop("model")
         yield Table(f"{title} on held-out people, by outcome and in its own units", table, folded=True)
@@ -84,16 +84,16 @@ def _by_method(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _against_rule(rows: pl.DataFrame, by: str) -> pl.DataFrame:
+def _against_rule(rows: pl.DataFrame, by: str, decimals: int | None = None) -> pl.DataFrame:
     rule = rows.filter(method=_RULE).select("model", by, rule="crps")
     rows = rows.filter(method=MODEL).join(rule, ["model", by], "left", maintain_order="left")
     return rows.select(
         *_once("model"),
         by,
         "people",
-        with_interval(rows, "error"),
-        with_interval(rows, "crps").alias("CRPS"),
-        (pl.col("crps") / pl.col("rule")).round(2).alias(f"CRPS over the {_RULE}'s"),
+        with_interval(rows, "error", decimals),
+        with_interval(rows, "crps", decimals).alias("CRPS"),
+        (pl.col("crps") / pl.col("rule")).round(2).alias(f"ratio to {_RULE}"),
         _coverage(rows),
     )
 
@@ -106,7 +106,7 @@ def _by_horizon(rows: pl.DataFrame) -> Plot:
         for number, panel in enumerate(axes):
             is_coverage, theirs = number >= len(models), models[number % len(models)]
             name, scale = ("coverage", 100) if is_coverage else ("crps", 1)
-            for shift, (method, (colour, marker)) in zip((-0.15, 0, 0.15), _STYLES.items(), strict=True):
+            for shift, (method, (colour, marker)) in zip((-0.2, 0, 0.2), _STYLES.items(), strict=True):
                 points = theirs.filter(method=method)
                 places = np.array([spans.index(span) for span in points["horizon"]]) + shift
                 panel.vlines(places, scale * points[f"{name}_lower"], scale * points[f"{name}_upper"], colour, lw=1)
@@ -115,7 +115,6 @@ def _by_horizon(rows: pl.DataFrame) -> Plot:
             panel.set_xlim(-0.5, len(spans) - 0.5)
             if is_coverage:
                 panel.axhline(95, color=GREY, linewidth=0.6, linestyle=":")
-                panel.sharey(axes[len(models)])
             else:
                 panel.set(title=theirs["model"][0], ylim=0)
         axes[0].figure.supxlabel("Years ahead", fontsize="medium")

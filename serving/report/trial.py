@@ -42,7 +42,7 @@ def write_trial(workspace: Workspace, planned: Planned) -> Path:
         note="Relative size compares the number to randomise with that of the first row.",
     )
     chapters = [
-        Chapter("Sample size", describe(planned), [], [sizes, _power(plan)]),
+        Chapter("Sample size", "", [], [sizes, _power(plan)]),
         Chapter(
             "What it rests on",
             f"The course of {outcome} in the cohort, from entry over the length of the trial.",
@@ -52,15 +52,16 @@ def write_trial(workspace: Workspace, planned: Planned) -> Path:
         Chapter("Methods", "", _METHODS, []),
     ]
     title = f"Trial plan: {planned.concept.description or outcome}"
-    return write_page(workspace, f"trial-{outcome}", title, chapters, [*_summary(plan), *warnings(plan)])
+    return write_page(workspace, f"trial-{outcome}", title, chapters, [describe(planned), *findings(plan)])
 
 
 def describe(planned: Planned) -> str:
     design = planned.plan.design
     return (
-        f"To detect {100 * design.slowing:g}% slower progression of {planned.outcome} over {design.years:.3g} "
-        f"year{'s' * (design.years != 1)} ({_schedule(design)}), with {100 * design.power:g}% power at a two-sided "
-        f"{100 * design.alpha:g}% and {100 * design.dropout:g}% dropout a year."
+        f"The aim is to detect {100 * design.slowing:g}% slower progression of {planned.outcome} "
+        f"over {design.years:.3g} year{'s' * (design.years != 1)} ({_schedule(design)}), "
+        f"with {100 * design.power:g}% power at a two-sided {100 * design.alpha:g}% "
+        f"and {100 * design.dropout:g}% dropout a year."
     )
 
 
@@ -77,9 +78,11 @@ def readable(plan: Plan) -> pl.DataFrame:
     )
 
 
-def warnings(plan: Plan) -> list[str]:
+def findings(plan: Plan) -> list[str]:
+    """The answer, then why any design has none, then the cautions."""
     refused = pl.DataFrame(plan.table).drop_nulls("reason").select("population", "adjusted", "reason").rows()
     return [
+        *_summary(plan),
         *(f"No {'adjusted ' * adjusted}size for {population}. {reason}" for population, adjusted, reason in refused),
         *(f"Caution. {caution}" for caution in plan.cautions),
     ]
@@ -105,8 +108,8 @@ def _summary(plan: Plan) -> Iterator[str]:
     if clear := [row for row in others if (row["relative_size_upper"] or 1) < 1]:
         best = min(clear, key=lambda row: row["per_arm"])
         yield (
-            f"Of the designs that clearly need fewer, the smallest takes {best['population']}"
-            f"{', with prognostic adjustment' * best['adjusted']}: {best['per_arm']:,} an arm, "
+            f"The smallest design that clearly needs fewer ({best['population']}"
+            f"{', with prognostic adjustment' * best['adjusted']}) takes {best['per_arm']:,} an arm, "
             f"from {best['to_screen']:,} screened."
         )
     elif others:
@@ -118,7 +121,7 @@ def _power(plan: Plan) -> Plot:
 
     def paint(axes: list[Axes]) -> None:
         (panel,) = axes
-        key = {}
+        key: dict[str, Line2D] = {}
         for number, ((population,), rows) in enumerate(curves.group_by("population", maintain_order=True)):
             for (adjusted,), curve in rows.group_by("adjusted", maintain_order=True):
                 style = "--" if adjusted else "-"
@@ -154,7 +157,7 @@ def _course(plan: Plan, outcome: str) -> Plot:
         .mean()
         .group_by("visit")
         .agg(pl.mean("years", "change"), reach=Z_95 * pl.std("change") / pl.len().sqrt(), people=pl.len())
-        .filter(pl.col("people") >= _FEWEST_IN_A_MEAN)
+        .filter(pl.col("people") >= (pl.max("people") / 10).clip(_FEWEST_IN_A_MEAN))
     )
 
     def paint(axes: list[Axes]) -> None:
@@ -163,16 +166,16 @@ def _course(plan: Plan, outcome: str) -> Plot:
         slowed = (1 - plan.design.slowing) * slope * years
         panel.plot([0, years], [0, slowed], "--", color=BLUE, label=f"{100 * plan.design.slowing:g}% slower")
         if means.height:
-            panel.errorbar(*means.select("years", "change", "reach"), fmt="ko", ms=4, lw=1, label="Observed")
-        for time, mean, people in means.select("years", "change", "people").rows():
-            panel.annotate(
-                f"{people:,}", (time, mean), (5, 0), textcoords="offset points", size=7, color=GREY, va="top"
+            panel.errorbar(means["years"], means["change"], means["reach"], fmt="ko", ms=4, lw=1, label="Observed")
+        for time, people in means.select("years", "people").rows():
+            panel.text(
+                time, 1.02, f"{people:,}", transform=panel.get_xaxis_transform(), ha="center", size=8, color=GREY
             )
         panel.set(xlabel="Years from entry", ylabel=f"Change in {outcome}")
         panel.legend()
 
     caption = (
-        "Mean change from entry with 95% intervals, among the people seen then, whose number stands beside each. The "
+        "Mean change from entry with 95% intervals, among the people seen then, whose number stands at the top. The "
         "line also allows for those who were not seen."
     )
     return Plot.draw(caption, paint, height=3)
@@ -199,5 +202,6 @@ def _inputs(plan: Plan) -> Iterator[Table]:
             "The prognostic score, to be fixed before the trial",
             pl.DataFrame(plan.weights).sort(pl.col("weight").abs(), descending=True).rename({"sd": "SD"}),
             folded=True,
-            note="It is the sum of weight x (value - mean) / SD, with each ratio kept within 4, and 0 if unknown.",
+            note="It is the sum of weight x (value - mean) / SD, with each ratio kept within 4, and 0 if unknown. "
+            "The gain supposes that the trial measures these at screening.",
         )

@@ -18,3 +18,18 @@ def grip_study(tmp_path_factory):
         return ingest(Workspace.create(folder / "workspace"), [folder / "visits.csv"], mapping)[0]
 
     return make
+
+
+@pytest.fixture(scope="session")
+def staged_study(tmp_path_factory):
+    """A workspace of 150 synthetic people and a clinic, with a small LTJMM and HMM. Tests only add reports to it."""
+    from nigra import synth
+    from nigra.serving.training import train
+
+    folder = tmp_path_factory.mktemp("staged")
+    synth.write(folder / "raw", 150)
+    workspace = Workspace.create(folder / "workspace")
+    ingest(workspace, [folder / "raw" / "ppmi", folder / "raw" / "emr"])
+    train(workspace, ["ltjmm"], {"method": "laplace", "outcomes": ["mds_updrs_total", "scopa_aut"]})
+    train(workspace, ["hmm"], {"num_states": 2, "features": ["mds_updrs_3", "scopa_aut"], "contrast": None})
+    return workspace

@@ -15,10 +15,10 @@ ROW = ",".join(map(str, SCORES.values()))
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, serving):
+def site(grip_study, serving):
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
-    workspace = tmp_path_factory.mktemp("page") / "workspace"
+    workspace = grip_study(5, lambda person, year: 10 * person + year).path.parent.parent
     with serving(workspace) as client, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
         yield browser, str(client.base_url), (workspace / "token").read_text()
@@ -134,3 +134,20 @@ def test_a_file_that_cannot_be_used_says_why(page, text, message):
 def test_the_cookie_opens_only_the_page(page, site):
     assert page.goto(f"{site[1]}/models").status == 401
     page.goto(site[1])
+
+
+def test_a_persons_report_is_asked_for_with_the_id_in_no_address_or_title(page, site):
+    page.click("text=One person's report")
+    page.fill("#id", '"><b>P9')
+    type_and_send(page, "")
+    expect(page.get_by_role("alert")).to_contain_text("Nobody in the warehouse")
+    expect(page.locator("#id")).to_have_value('"><b>P9')
+    page.fill("#id", "P3")
+    with page.expect_navigation() as navigation:
+        page.keyboard.press("Enter")
+    assert navigation.value.headers["cache-control"] == "no-store"
+    expect(page.locator("h1")).to_have_text("Person bare:P3")
+    expect(page.locator("#summary")).to_have_css("background-color", "rgb(243, 244, 246)")  # the policy allows styles
+    assert page.locator("img").first.evaluate("image => image.naturalWidth") > 0
+    assert page.url == f"{site[1]}/person"
+    assert "P3" not in page.title()

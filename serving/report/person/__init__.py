@@ -10,7 +10,7 @@ from nigra.serving.registry import Registry
 from nigra.serving.report.layout import render_page, save_page
 from nigra.serving.report.parts import Chapter
 from nigra.serving.report.person import doses, forecasts, history, latent_time, severities, states
-from nigra.serving.report.person.person import Person
+from nigra.serving.report.person.person import CAUTION, Person
 from nigra.workspace import Workspace
 
 _SECTIONS = {
@@ -41,5 +41,7 @@ def person_page(person: Person, back: str | None = None) -> str:
             chapters.append(Chapter(title, str(refusal), [], []))
             continue
         chapters.append(Chapter(title, section.lead, section.notes, section.exhibits))
-        summary += [section.headline] if section.headline else []
+        if section.headline:
+            is_doubtful = any(note.startswith(CAUTION) for note in section.notes)
+            summary.append(section.headline + f" See the cautions in section {len(chapters)}." * is_doubtful)
     return render_page(person.snapshot, f"Person {person.id}", chapters, summary, back)

@@ -35,7 +35,7 @@ def section(person: Person) -> Section:
         exhibits.append(_working(taken, last, person.scheme))
     if drugs.height:
         exhibits.append(Table("Every prescription", _prescriptions(drugs), folded=True))
-    lead = f"{headline} This is the levodopa equivalent daily dose that was recorded, by the {person.scheme} factors."
+    lead = headline + f" LEDD is the levodopa equivalent daily dose, by the {person.scheme} factors." * bool(exhibits)
     return Section(headline, lead, [], exhibits)
 
 
@@ -61,8 +61,8 @@ def _taken(drugs: pl.DataFrame, time: float | None) -> pl.DataFrame:
 
 def _working(taken: pl.DataFrame, visit: dict[str, Any], scheme: str) -> Table:
     has_entacapone = (pl.col("drug") == TRIPLE) & (pl.col("form") != "intestinal_gel")
-    share = pl.when(pl.col("rule") == "comt").then("factor").when(has_entacapone)
-    share = share.then(FACTORS["entacapone", "immediate_release"].under(scheme)).otherwise(0.0)
+    entacapone = FACTORS["entacapone", "immediate_release"].under(scheme)
+    share = pl.when(rule="comt").then("factor").when(has_entacapone).then(entacapone).otherwise(0.0)
     terms = totals(taken.with_columns(comt_share=share), "participant_id").row(0, named=True)
     rows = [(drug["text"], _step(drug), _adds(drug)) for drug in taken.iter_rows(named=True)]
     bases = {"comt": terms["levodopa"], "istradefylline": terms["levodopa"] + terms["comt"]}

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from nigra.errors import UnsupportedDataError
 from nigra.serving.report.drawing import small_panels
-from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, Table
+from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, Plot, Table
 from nigra.serving.report.person.person import SINCE, Person, Section
 
 STATES = {  # name, colour and marker
@@ -16,7 +16,8 @@ STATES = {  # name, colour and marker
     None: ("", "black", "."),
 }
 _FIRST = "mds_updrs_total mds_updrs_3 updrs_3 mds_updrs_2 tremor pigd hoehn_yahr moca schwab_england".split()
-_MOST_PANELS = 8
+_EVENTS = {"treatment began": ("treatment_start_years", ":"), "DBS": ("dbs_years", "--")}
+MOST_PANELS = 8
 
 
 def introduction(person: Person) -> str:
@@ -24,48 +25,69 @@ def introduction(person: Person) -> str:
     who = [
         f"Group: {facts['cohort'] or 'not recorded'}",
         facts["sex"],
-        facts["baseline_age"] is not None and f"aged {facts['baseline_age']:.0f} at baseline",
+        None if facts["baseline_age"] is None else f"aged {facts['baseline_age']:.0f} at baseline",
         f"from {facts['source']}",
-        facts["enrolled"] is False and "not enrolled",
+        "not enrolled" if facts["enrolled"] is False else None,
     ]
-    seen = "No visit is recorded."
-    if visits.height:
-        seen = "One visit, at" if visits.height == 1 else f"{visits.height} visits, the last at"
-        seen += f" year {person.last_years:z.1f}."
+    seen = (
+        ["No visit is recorded.", "One visit."][visits.height]
+        if visits.height < 2
+        else (f"{visits.height} visits, the last {_when(person.last_years)}.")
+    )
     events = {"Diagnosed": "diagnosis_years", "Treatment began": "treatment_start_years", "DBS": "dbs_years"}
-    dated = [f"{event} at year {facts[name]:z.1f}." for event, name in events.items() if facts[name] is not None]
+    dated = [f"{event} {_when(facts[name])}." for event, name in events.items() if facts[name] is not None]
     return " ".join([f"{', '.join(filter(None, who))}.", seen, *dated, *["A death is recorded."] * person.has_died])
+
+
+def _when(years: float) -> str:
+    return f"{abs(years):.1f} years {'after' if years > 0 else 'before'} baseline" if round(years, 1) else "at baseline"
 
 
 def section(person: Person) -> Section:
     values = observations(person)
     dictionary, present = person.cohort.mapping.dictionary, set(values["concept"])
-    scales = [
-        name for name in dictionary if name in present and (dictionary[name].worse or not dictionary[name].sitting)
-    ]
-    if not (scales := scales or [name for name in dictionary if name in present]):
+    measured = sorted(filter(present.__contains__, dictionary), key=lambda name: prominence(person, name))
+    if not (
+        scales := [name for name in measured if dictionary[name].worse or not dictionary[name].sitting] or measured
+    ):
         raise UnsupportedDataError("Nothing was measured at this person's visits.")
-    scales.sort(key=lambda name: (_FIRST.index(name) if name in _FIRST else len(_FIRST), not dictionary[name].worse))
-    values = values.filter(pl.col("concept").is_in(scales))
-    latest = _latest(person, values, scales)
     lead = "Exams that are untreated, OFF and ON medication are kept apart, and never averaged."
-    repeated = [name for name in scales if values.filter(concept=name)["years"].n_unique() > 1][:_MOST_PANELS]
-    if not repeated:
-        return Section(None, lead, [], [Table("Every scale and marker", latest.drop("first", "times measured"))])
+    if repeated := [name for name in scales if values.filter(concept=name)["years"].n_unique() > 1]:
+        everything = Table("Every scale and marker", _latest(person, values, scales), folded=True)
+        plot = _plot(person, values, repeated[:MOST_PANELS])
+        return Section(None, lead, [], [plot, _by_visit(person, values, repeated[0]), everything])
+    parts = {"The main measures": scales[:MOST_PANELS], "Other scales and markers": scales[MOST_PANELS:]}
+    tables: list[Plot | Table] = [
+        Table(caption, _latest(person, values, names).drop("first", "times measured"), folded=bool(number))
+        for number, (caption, names) in enumerate(parts.items())
+        if names
+    ]
+    return Section(None, lead, [], tables)
 
-    def paint(panel: Axes, concept: str) -> None:
-        plot_values(panel, values.filter(concept=concept))
-        for event, style in (("treatment_start_years", ":"), ("dbs_years", "--")):
-            if person.facts[event] is not None and person.facts[event] >= person.visits["years"][0]:
-                panel.axvline(person.facts[event], color=GREY, linewidth=0.8, linestyle=style)
 
-    marks = {"A dotted line is the start of treatment.": "treatment_start_years", "A dashed one is DBS.": "dbs_years"}
-    caption = " ".join(
-        ["The main measures.", *(text for text, name in marks.items() if person.facts[name] is not None)]
-    )
-    plot = small_panels(caption, {name: person.label(name) for name in repeated}, paint, SINCE)
-    tables = _by_visit(person, values, repeated[0]), Table("Every scale and marker", latest, folded=True)
-    return Section(None, lead, [], [plot, *tables])
+def prominence(person: Person, concept: str) -> tuple[int, bool]:
+    """A key that puts the usual scales first, then whatever else is known to worsen."""
+    known = person.cohort.mapping.dictionary.get(concept)
+    return _FIRST.index(concept) if concept in _FIRST else len(_FIRST), not (known and known.worse)
+
+
+def _plot(person: Person, values: pl.DataFrame, concepts: list[str]) -> Plot:
+    events = {
+        event: (person.facts[name], style)
+        for event, (name, style) in _EVENTS.items()
+        if person.facts[name] is not None and person.facts[name] >= person.visits["years"][0]
+    }
+
+    def paint(panel: Axes, name: str) -> None:
+        concept = person.cohort.mapping.dictionary[name]
+        if name in _FIRST and concept.maximum:  # the scale's healthy end, so that noise does not fill the panel
+            shares = (0.75, 1) if concept.worse == "lower" else (0, 0.25)
+            panel.update_datalim([(person.last_years, share * concept.maximum) for share in shares])
+        plot_values(panel, values.filter(concept=name))
+        for event, (years, style) in events.items():
+            panel.axvline(years, color=GREY, linewidth=0.8, linestyle=style, label=event)
+
+    return small_panels("The main measures.", {name: person.label(name) for name in concepts}, paint, SINCE)
 
 
 def observations(person: Person) -> pl.DataFrame:
@@ -99,14 +121,20 @@ def _by_visit(person: Person, values: pl.DataFrame, concept: str) -> Table:
 
 def _latest(person: Person, values: pl.DataFrame, scales: list[str]) -> pl.DataFrame:
     names = {state: name for state, (name, _, _) in STATES.items() if state}
-    table = values.group_by("concept", "med_state").agg(
-        first=pl.first("value"), latest=pl.last("value"), at_year=pl.last("years").round(1), times=pl.len()
+    table = (
+        values.filter(pl.col("concept").is_in(scales))
+        .group_by("concept", "med_state")
+        .agg(first=pl.first("value"), latest=pl.last("value"), at_year=pl.last("years").round(1), times=pl.len())
     )
     table = table.sort(pl.col("concept").cast(pl.Enum(scales)), pl.col("med_state").cast(pl.Enum(list(names))))
     return table.select(
         pl.Series("measure", [person.label(name) for name in table["concept"]]),
         pl.col("med_state").replace(names).alias("state"),
-        pl.col("first", "latest").map_elements("{:z,.4g}".format, pl.String),
+        pl.col("first", "latest").map_elements(_number, pl.String),
         "at_year",
         pl.col("times").alias("times measured"),
     )
+
+
+def _number(value: float) -> str:
+    return f"{value:z,.0f}" if abs(value) >= 100 else f"{value:z.3g}"

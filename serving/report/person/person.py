@@ -12,13 +12,18 @@ from nigra.etl.load import load_cohort
 from nigra.etl.select import visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Cohort
-from nigra.serving.bundle import Bundle
+from nigra.models.frames import Floats
+from nigra.models.panel import NO_MEASURES
+from nigra.schemas.concept import Concept
+from nigra.schemas.instruments import updrs
+from nigra.serving.bundle import Bundle, Card
 from nigra.serving.families import TITLES
 from nigra.serving.registry import Registry, Version
 from nigra.serving.report.parts import Plot, Table
 from nigra.serving.scoring.stored import misfit, sources_of
 
 AHEAD = (1, 2, 5)  # years after the last visit
+CAUTION = "Caution:"
 SINCE = "Years since baseline"
 _MATCHES = """
     SELECT DISTINCT participant_id, source, held_out, enrolled FROM participants JOIN holdout USING (participant_id)
@@ -48,7 +53,7 @@ class Reading:
     def latest(self) -> dict[str, Any]:
         return self.scores.row(-1, named=True)
 
-    def at(self, years: Sequence[float]) -> pl.DataFrame:
+    def at(self, years: Sequence[float] | Floats) -> pl.DataFrame:
         """The question of these times after the last visit."""
         last = self.visits.row(-1, named=True)
         times = pl.Series("years", years, pl.Float64) + last["years"]
@@ -101,19 +106,26 @@ class Person:
     def scheme(self) -> str:
         return sources_of(self.snapshot).schemes[self.facts["source"]]
 
-    def label(self, concept: str) -> str:
-        known = self.cohort.mapping.dictionary.get(concept)
-        return (known.description or concept) + (f", {known.unit}" if known.unit else "") if known else concept
+    def label(self, name: str) -> str:
+        """What a reader calls the concept."""
+        concept = self.cohort.mapping.dictionary.get(name, Concept())
+        words = (
+            concept.description if concept.description[:1].isalpha() else f"{name}: {concept.description}".strip(": ")
+        )
+        return f"{words}, {concept.unit}" if concept.unit else words
 
     def read_by(self, *names: str) -> Reading:
         """By the first champion of these `names` that can score the last visit."""
-        refusals = []
-        for name in (name for name in names if name in self._champions):
+        refused: dict[str, list[str]] = {}
+        for version in (self._champions[name] for name in names if name in self._champions):
             try:
-                return self._read(self._champions[name])
-            except UnsupportedDataError as refusal:
-                refusals.append(f"{self._champions[name]} cannot score this person: {refusal}.")
-        raise UnsupportedDataError(" ".join(refusals) or f"No model is champion yet; run nigra train {names[0]}.")
+                return self._read(version)
+            except UnsupportedDataError as reason:
+                refused.setdefault(str(reason), []).append(str(version))
+        refusals = [f"{' and '.join(versions)} cannot score this person: {why}." for why, versions in refused.items()]
+        if names[0] not in self._champions:
+            refusals.append(f"No {names[0]} model is champion yet; nigra train {names[0]} fits one.")
+        raise UnsupportedDataError(" ".join(refusals))
 
     @cached_property
     def _champions(self) -> dict[str, Version]:
@@ -127,18 +139,25 @@ class Person:
         visits = visit_table(self.cohort, card.selection)
         scores = pl.DataFrame(bundle.predict(visits))
         if reason := scores["reason"][-1]:
-            left_out = ", ".join(visits["exam_left_out"].drop_nulls().unique().sort())
-            raise UnsupportedDataError(f"{reason} (exams left out: {left_out})" if left_out else reason)
+            raise UnsupportedDataError(self._lacking(card, visits) if reason == NO_MEASURES else reason)
         origin = f"trained on {card.source}" if card.source else "with the paper's own estimates"
         is_known = self.could_train and card.source == self.facts["source"]
         notes = [f"By {TITLES[card.family]} ({version}), {origin}{', perhaps on this person too' * is_known}."]
         return Reading(version, bundle, visits, scores.filter(pl.col("reason").is_null()), notes)
 
+    def _lacking(self, card: Card, visits: pl.DataFrame) -> str:
+        concepts, source = card.selection.concepts, self.facts["source"]
+        if self.cohort.by_concept.keys() & set(concepts) and visits["exam_left_out"].count():
+            return f"every exam is left out ({', '.join(visits['exam_left_out'].drop_nulls().unique().sort())})"
+        scale = "the original UPDRS's items" if set(concepts) <= set(updrs.ITEMS) else "the model's measures"
+        remedy = f" (training with --source {source} would use what that source records)" * (card.source != source)
+        return f"none of {scale} is recorded{remedy}"
+
 
 def cautions(*flags: pl.Series) -> list[str]:
     """Each distinct flag of these scores as a sentence."""
     texts = (text for column in flags for joined in column.drop_nulls() for text in joined.split("; "))
-    return [f"Caution: {text}." for text in dict.fromkeys(texts)]
+    return [f"{CAUTION} {text}." for text in dict.fromkeys(texts)]
 
 
 def in_years(years: int) -> str:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from nigra.serving.families import PUBLISHED
 from nigra.serving.report.drawing import DIMENSIONS, small_panels
-from nigra.serving.report.parts import BLUE, interval_text
+from nigra.serving.report.parts import BLUE, with_interval
 from nigra.serving.report.person.person import AHEAD, SINCE, Person, Section, cautions
 
 _LEAD = "From the items of a motor exam, in SDs of new, untreated patients, whose average is 0."
@@ -16,10 +16,10 @@ def section(person: Person) -> Section:
     reading = person.read_by("irt-led", PUBLISHED)
     latest, exams = reading.latest, reading.scores.filter(pl.col("exam_years") == pl.col("years"))
     rated = {name: style for name, style in DIMENSIONS.items() if latest[f"{name}_severity"] is not None}
-    figures = (
-        f"{title.lower()} {interval_text(*(latest[f'{name}_severity{end}'] for end in ('', '_lower', '_upper')), 1)}"
+    figures = [
+        f"{title.lower()} {with_interval(reading.scores, f'{name}_severity', 1)[-1]}"
         for name, (title, _) in rated.items()
-    )
+    ]
     headline = f"Severity at the exam of year {latest['exam_years']:z.1f}: {' and '.join(figures)}."
     doses = pl.DataFrame(reading.bundle.forecast(reading.visits, reading.at(np.linspace(0, max(AHEAD), 11))))
     doses = doses.clear() if person.has_died else doses

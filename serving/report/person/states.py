@@ -5,6 +5,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from nigra.models.frames import Floats
 from nigra.models.hmm.analysis import state_means
 from nigra.models.hmm.domains import domain_scores
 from nigra.serving.report.drawing import small_panels, state_colours
@@ -13,6 +14,7 @@ from nigra.serving.report.person.person import AHEAD, SINCE, Person, Reading, Se
 
 _CHANCES = r"^state_\d+_probability$"
 _TYPICAL = ("MDS-UPDRS III", "UPDRS III", "Tremor", "Gait and balance", "MDS-UPDRS II")
+_WIDEST = 0.3  # years, of a bar
 _LEAST = 0.05  # a chance that is worth naming
 _LEAD = (
     "States are numbered in the order in which they can follow each other. One can be skipped, but not left backward."
@@ -24,7 +26,7 @@ def section(person: Person) -> Section:
     model, state = reading.bundle.model, reading.latest["state"]
     steps = np.arange(4 * max(AHEAD) + 1) / 4
     ahead = pl.DataFrame(model.forecast_states(reading.visits, reading.at(steps)))
-    ahead = ahead.filter(pl.col("reason").is_null()).clear() if person.has_died or ahead["reason"].count() else ahead
+    ahead = ahead.clear() if person.has_died or ahead["reason"].count() else ahead
     chances = {"last visit": np.array(reading.scores.select(_CHANCES).row(-1))}
     chances |= {in_years(years): np.array(ahead.select(_CHANCES).row(4 * years)) for years in AHEAD if ahead.height}
     headline = (
@@ -48,33 +50,24 @@ def _plot(reading: Reading, ahead: pl.DataFrame) -> Plot:
     scores = reading.scores.unique("years", keep="last", maintain_order=True)
     years, chances = scores["years"].to_numpy(), scores.select(_CHANCES).to_numpy()
     colours = state_colours(chances.shape[1])
-    width = max(0.7 * np.diff(years).min(initial=0.3), np.ptp(years) / 150)
+    gaps = np.diff(years, prepend=years[0] - _WIDEST, append=years[-1] + _WIDEST).clip(max=_WIDEST)
+    sides = np.column_stack([years - 0.45 * gaps[:-1], years + 0.45 * gaps[1:], np.full(len(years), np.nan)]).ravel()
 
     def paint(panel: Axes, _: str) -> None:
-        tops = chances.cumsum(axis=1)
-        for number, colour in enumerate(colours):
-            limits = (np.repeat(edge, 3) for edge in (tops[:, number] - chances[:, number], tops[:, number]))
-            sides = (years[:, None] + [-width / 2, width / 2, np.nan]).ravel()
-            panel.fill_between(
-                sides,
-                *limits,
-                color=colour,
-                linewidth=0,
-                label=f"State {number + 1}" if not number else str(number + 1),
-            )
+        labels = ["State 1", *map(str, range(2, len(colours) + 1))]
+        panel.stackplot(sides, chances.repeat(3, axis=0).T, colors=colours, labels=labels, linewidth=0)
         if ahead.height:
-            times = ahead["years"].to_numpy().clip(years[-1] + 0.7 * width)
-            panel.stackplot(times, ahead.select(_CHANCES).to_numpy().T, colors=colours, alpha=0.65, linewidth=0)
+            later = ahead[1:]
+            panel.stackplot(later["years"], later.select(_CHANCES).to_numpy().T, colors=colours, alpha=0.7, linewidth=0)
         panel.set_ylim(0, 1)
         panel.yaxis.set_major_formatter(PercentFormatter(1))
 
-    caption = "The chance of each state as it was known at each visit" + " (bars), then as forecast" * bool(
-        ahead.height
-    )
-    return small_panels(f"{caption}.", {"state": "Chance"}, paint, SINCE)
+    then = ", then as forecast" if ahead.height else ""
+    caption = f"The chance of each state as it was known at each visit (bars){then}."
+    return small_panels(caption, {"state": "Chance"}, paint, SINCE)
 
 
-def _table(reading: Reading, chances: dict[str, np.ndarray]) -> Table:
+def _table(reading: Reading, chances: dict[str, Floats]) -> Table:
     means = state_means(reading.bundle.model)
     domains = domain_scores(means)
     typical = domains.select(pl.col(name).round(1) for name in _TYPICAL if name in domains.columns)

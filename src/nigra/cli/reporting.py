@@ -52,6 +52,12 @@ def trial(
             rich_help_panel=_DESIGN,
         ),
     ] = None,
+    adjust_for: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="A measure for the prognostic score; by default, all.", rich_help_panel=_DESIGN
+        ),
+    ] = None,
     source: Annotated[str | None, typer.Option(help="In place of the best source.", rich_help_panel=_COHORT)] = None,
     cohort: Annotated[CohortName, typer.Option(help="The diagnostic group.", rich_help_panel=_COHORT)] = "patient",
     medication: Annotated[
@@ -73,16 +79,16 @@ def trial(
     import polars as pl
 
     from nigra.models.trial import Design
-    from nigra.serving.report.trial import describe, readable, warnings, write_trial
+    from nigra.serving.report.trial import describe, findings, readable, write_trial
     from nigra.serving.trial import Question, plan
 
     choices = {"slowing": slowing, "dropout": dropout, "power": power, "alpha": alpha}
     spacing = 2 if years is None else years, 3 if every_months is None else every_months
     design = Design(listed, **choices) if listed else Design.regular(*spacing, **choices)
     folder = open_workspace(context, workspace)
-    planned = plan(folder, Question(design, outcome, source, cohort, medication, entry_years, enrich))
+    planned = plan(folder, Question(design, outcome, source, cohort, medication, entry_years, enrich, adjust_for))
     say(f"{'Synthetic data. ' * planned.synthetic}{describe(planned)}")
     whole = pl.DataFrame(planned.plan.table).with_columns(synthetic=planned.synthetic)
-    show(readable(planned.plan) if sys.stdout.isatty() else whole)
-    for sentence in (*planned.basis, *warnings(planned.plan), f"The report is {write_trial(folder, planned)}"):
+    show(readable(planned.plan).drop("in_all", "relative_size") if sys.stdout.isatty() else whole)
+    for sentence in (*findings(planned.plan), *planned.basis, f"The report is {write_trial(folder, planned)}"):
         say(sentence)
