@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 import polars as pl
+import pyarrow as pa
 
 from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
@@ -72,6 +73,7 @@ class _Reading:
     def extracts(self, files: Iterable[RawFile]) -> list[Extract]:
         for file in sorted(source_files(files), key=lambda file: download_date(file.name), reverse=True):
             self._read(file)
+            pa.default_memory_pool().release_unused()  # or Arrow keeps several times the largest file
         self._refuse_misfits()
         extracts = [self.found[mapping.source] for mapping in self.mappings if mapping.source in self.found]
         for name in self.passed_over:

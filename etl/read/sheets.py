@@ -141,7 +141,7 @@ def _cells(row: str, delimiter: str) -> list[str]:
 
 
 def _read_text(name: str, text: str, start: int, header_line: int, delimiter: str, width: int) -> Sheet:
-    body = text[start:]
+    ends_in_line_break = text.endswith("\n") and start < len(text)
     uneven: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -149,7 +149,7 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
         return "skip"
 
     names = [str(position) for position in range(width)]
-    content = (body if body.endswith("\n") else body + "\n").encode()
+    content = text[start:].encode() + b"\n" * (not ends_in_line_break)
     table = pyarrow.csv.read_csv(
         pa.BufferReader(content),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(content) + 1, 2**31 - 1)),
@@ -169,9 +169,9 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
         _refuse_open_quotes(name, text, delimiter, width, lines[breaks > 0], breaks[breaks > 0])
     ragged = {int(lines[row]): _cells(cells, delimiter) for row, cells in uneven.items()}
     ragged = {line: cells for line, cells in ragged.items() if "".join(cells).strip("\x1a \t")}
-    sheet = Sheet(name, [Column.of(cells.combine_chunks()) for cells in table.columns], lines[is_even], ragged)
-    sheet = sheet.without_blank_rows()
-    if _is_cut_short(sheet, width, ends_in_line_break=body.endswith("\n")):
+    whole = (cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns)  # no copy
+    sheet = Sheet(name, list(map(Column.of, whole)), lines[is_even], ragged).without_blank_rows()
+    if _is_cut_short(sheet, width, ends_in_line_break=ends_in_line_break):
         raise InputError(f"{name} ends in the middle of a row, so it was cut short; copy or download it again.")
     return sheet
 

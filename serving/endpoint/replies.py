@@ -21,12 +21,6 @@ MEDIA_TYPES: dict[Output, str] = {
 }
 
 
-class Refusal(BaseModel):
-    """The cause and the remedy. It quotes no cell."""
-
-    error: str
-
-
 class ScoresBody(BaseModel):
     scores: list[dict[str, Any]]
     models: list[str]
@@ -35,7 +29,10 @@ class ScoresBody(BaseModel):
     findings: list[dict[str, Any]] = []
 
 
-REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Refusal, "description": "Refused"}}
+_REFUSAL = {"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}}
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "The cause and the remedy", "content": {MEDIA_TYPES["json"]: {"schema": _REFUSAL}}}
+}
 TABLE: dict[int | str, dict[str, Any]] = {
     200: {
         "model": ScoresBody,

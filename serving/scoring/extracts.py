@@ -1,5 +1,6 @@
 """Raw extracts as shards: each is harmonised in memory, together with what the warehouse knows of its people."""
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -44,6 +45,7 @@ def score_extracts(
                 if fault := misfit(bundle.card, extract.mapping, scheme):
                     raise InputError(f"The files cannot be scored, as {fault}; convert it.")
             store = snapshot if snapshot and _has_history(extract, snapshot, known) else None
+            first_rows(extract.frames, extract.findings)  # ids that look alike may go to different shards
             for part, share in _parts(extract, has_history=bool(store)):
                 source = _with_history(part, scheme, store) if store else harmonise(part, scheme)
                 found.append(source.findings)
@@ -75,15 +77,27 @@ def _has_history(extract: Extract, snapshot: Snapshot, known: dict[str, Mapping]
 
 
 def _parts(extract: Extract, has_history: bool) -> Iterator[tuple[Extract, float]]:
-    """`extract` a shard of people at a time, each with its share of the whole."""
+    """`extract` a shard of people at a time, each with its share of the whole. It gives up its frames."""
     rows = [frame.group_by("source_id").len() for frame in extract.frames]
     people = pl.concat([pl.DataFrame(schema={"source_id": pl.String, "len": pl.UInt32}), *rows])
     people = people.group_by("source_id").agg(pl.col("len").max() + STORED_VISITS * has_history).sort("source_id")
     firsts = people["source_id"].filter(shard_numbers(people["len"]).is_first_distinct()).slice(1)
-    places = [firsts.search_sorted(frame["source_id"], "right") for frame in extract.frames]
-    for number in range(len(firsts) + 1):
-        frames = [frame.filter(place == number) for frame, place in zip(extract.frames, places, strict=True)]
-        yield replace(extract, frames=frames, findings=Findings()), 1 / (len(firsts) + 1)
+    frames, extract.frames = extract.frames, []
+    if firsts.is_empty():
+        yield replace(extract, frames=frames, findings=Findings()), 1
+        return
+    packed = []
+    while frames:  # a shard's rows wait compressed, in about a tenth of the memory
+        frame = frames.pop(0)
+        place = firsts.search_sorted(frame["source_id"], "right")
+        packed.append([_packed(frame.filter(place == number)) for number in range(len(firsts) + 1)])
+    for pieces in zip(*packed, strict=True):
+        yield replace(extract, frames=list(map(pl.read_ipc, pieces)), findings=Findings()), 1 / (len(firsts) + 1)
+
+
+def _packed(frame: pl.DataFrame) -> bytes:
+    frame.write_ipc(buffer := io.BytesIO(), compression="zstd")
+    return buffer.getvalue()
 
 
 def _with_history(extract: Extract, scheme: str, snapshot: Snapshot) -> Harmonised:
@@ -109,7 +123,6 @@ def _shard(lineup: Lineup, source: Harmonised) -> Shard:
 def _account(extract: Extract, last: Harmonised, found: list[pl.DataFrame]) -> Harmonised:
     """A source with none of its people, and with the findings of its reading and of all its shards."""
     extract.findings.extend(part.filter(pl.col("code") != SIMILAR_ID.code) for part in found)
-    first_rows(extract.frames, extract.findings)  # ids that look alike may be in different shards
     findings = extract.findings.frame().select(pl.lit(extract.mapping.source).alias("source"), pl.all())
     people = {name: getattr(last, name).clear() for name in ("participants", "visits", "medications")}
     return replace(last, **people, by_concept={}, mismatched=[], findings=findings, files=account(extract, findings))
