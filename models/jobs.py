@@ -1,6 +1,7 @@
 """Independent jobs, such as chains, folds and shards."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -15,23 +16,28 @@ def spread[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, ..
     jobs = list(jobs)
     if len(jobs) < 2:
         return [function(*job) for job in jobs]
-    sealed = (delayed(_Sealed(function, job))() for job in jobs)
-    results: list[Result] = Parallel(n_jobs=-1, prefer="threads", batch_size=1)(sealed)
+    parallel = Parallel(n_jobs=-1, prefer="threads", batch_size=1)
+    results = [parcel.content for parcel in parallel(delayed(_run)(_Parcel((function, job))) for job in jobs)]
     for result in results:
         if isinstance(result, Exception):
             raise result
     return results
 
 
-class _Sealed:
-    """A job that shows no arguments and returns its error, since a cluster would log both, and both may hold data."""
+class _Parcel:
+    """What may travel to or from a worker. It shows nothing of itself, since a cluster logs what it handles."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._function, self._arguments = function, arguments
-        self.__name__ = function.__name__ if hasattr(function, "__name__") else "job"
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
-    def __call__(self) -> Any:
-        try:
-            return self._function(*self._arguments)
-        except Exception as error:
-            return error
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays arrive as views of a network buffer, unaligned or read-only, which compiled code refuses.
+        self.content = deepcopy(state["content"])
+
+
+def _run(job: _Parcel) -> _Parcel:
+    function, arguments = job.content
+    try:
+        return _Parcel(function(*arguments))
+    except Exception as error:  # a worker would log it, and it may quote data
+        return _Parcel(error)

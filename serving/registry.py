@@ -71,7 +71,8 @@ class Registry:
         return client
 
     def champions(self) -> dict[str, Version]:
-        return _champions(self.client)
+        found = {row[0]: Version(*row) for row in tracking.aliased(self.workspace, CHAMPION)}
+        return {name: found[name] for name in NAMES if name in found} if PUBLISHED in found else _champions(self.client)
 
     def champion(self, name: str) -> Version:
         if name not in NAMES:
@@ -188,7 +189,7 @@ class Registry:
     def _artifact(self, version: Version, path: str) -> Iterator[Path]:
         """Read in place where the store is a folder, so that a full disk does not stop scoring."""
         if not self.workspace.settings.mlflow_uri:
-            yield Path(self.client.download_artifacts(version.run_id, path))
+            yield self.workspace.root / "mlflow" / "artifacts" / version.run_id / "artifacts" / path
             return
         with TemporaryDirectory() as folder:
             yield Path(self.client.download_artifacts(version.run_id, path, folder))

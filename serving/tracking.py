@@ -57,6 +57,20 @@ def tracking_uri(workspace: Workspace) -> str:
     return workspace.settings.mlflow_uri or f"sqlite:///{workspace.folder('mlflow') / 'mlflow.db'}"
 
 
+def aliased(workspace: Workspace, alias: str) -> list[tuple[str, int, str]]:
+    """Each name, number and run with `alias` in the workspace's own store, if that is made.
+
+    Importing MLflow to ask would take longer than scoring most batches.
+    """
+    database = workspace.root / "mlflow" / "mlflow.db"
+    if workspace.settings.mlflow_uri or not database.exists():
+        return []
+    query = "SELECT name, version, run_id FROM registered_model_aliases JOIN model_versions USING (name, version)"
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        is_made = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'registered_model_aliases'").fetchall()
+        return connection.execute(f"{query} WHERE alias = ?", [alias]).fetchall() if is_made else []
+
+
 def connect(workspace: Workspace) -> "MlflowClient":
     """A client of a store that has the experiment. The caller is `quiet`, and holds the lock on MLflow."""
     from mlflow import MlflowClient, MlflowException

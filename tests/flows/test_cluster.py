@@ -9,7 +9,7 @@ from nigra.errors import InputError, UnavailableError
 from nigra.etl.ingest import ingest
 from nigra.flows import cluster
 from nigra.flows.cluster import on_cluster
-from nigra.models import LTJMM, ProgressiveHMM
+from nigra.models import LTJMM, Forecaster, ProgressiveHMM
 from nigra.models.evaluation import cross_validate
 from nigra.models.jobs import spread
 from nigra.serving.registry import Registry
@@ -66,6 +66,10 @@ def test_starts_and_the_folds_that_choose_a_number_of_states(both_ways, visits):
 
 def test_folds(both_ways, visits):
     both_ways(lambda: cross_validate(LTJMM(OUTCOMES, lower_is_worse=["grip"], method="laplace", draws=100), visits))
+
+
+def test_the_forecasters_links_and_folds(both_ways, visits):
+    both_ways(lambda: Forecaster(OUTCOMES, lower_is_worse=["grip"]).fit(visits).predict(visits))
 
 
 def test_scoring_shards(both_ways, workspace, download, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -131,17 +132,21 @@ def small_disk(tmp_path, needs):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_disk_loses_nothing(first, second, small_disk, run):
+def test_a_full_disk_loses_nothing(first, second, small_disk, start, run):
+    """Each run has more room than the last, so the disk fills at a later step, until one has enough."""
     root, filler = shutil.copytree(first.root, small_disk / "workspace"), small_disk / "filler"
-    assert_serves(root, first.old, [(100, 800)])
     messages = []
-    for megabytes in np.linspace(0, 16, 3 + KILLS // 5, endpoint=False):  # a whole refresh needs more
+    for megabytes in count(0, max(10 / KILLS, 0.5)):
         filler.unlink(missing_ok=True)
         with filler.open("wb") as file:
             os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - int(megabytes * 2**20))
-        messages.append(run(root, "nigra", "refresh", first.new, "--workspace", root, code=1).stderr)
+        message = (refresh := start(root)).communicate(timeout=600)[1]
         assert_serves(root, first.old, [(100, 800), (120, 1200)])
-    print(*messages, sep="\n")
+        if not refresh.returncode:
+            break
+        print(megabytes, message)
+        messages.append(message)
+    assert len(messages) > 1
     assert all("Traceback" not in text and ("disk" in text or "space" in text) for text in messages)
     filler.unlink()
     assert_completes(root, first, second, run)

@@ -92,12 +92,12 @@ def schedule(
     from nigra.flows.runtime import prefect_server
     from nigra.flows.schedule import next_time, serve
 
-    job, first = _job(open_workspace(context, workspace), paths, mapping, name), next_time(cron, timezone)
+    job, zone = _job(open_workspace(context, workspace), paths, mapping, name), str(next_time(cron, timezone).tzinfo)
     job.inbox.filled()  # so that a mistyped path is refused now
     os.environ |= {"PREFECT_LOGGING_LEVEL": "ERROR", "PREFECT_LOGGING_EXTRA_LOGGERS": "nigra"}
     with prefect_server(job.workspace, lambda: listen("127.0.0.1", port), shared=False) as url:
-        say(f"The next refresh is at {first:%Y-%m-%d %H:%M} ({first.tzinfo}). {_where(job.workspace, url)}")
-        serve(job.workspace.root, list(job.paths), job.mapping, job.name, cron, str(first.tzinfo))
+        say(f"The next refresh is at {next_time(cron, zone):%Y-%m-%d %H:%M} ({zone}). {_where(job.workspace, url)}")
+        serve(job.workspace.root, list(job.paths), job.mapping, job.name, cron, zone)
 
 
 def _where(workspace: "Workspace", url: str) -> str:
@@ -136,7 +136,7 @@ def ui(
     if folder.settings.mlflow_uri:
         raise InputError("This workspace logs to the MLflow server that mlflow_uri names; open that one.")
     listen("127.0.0.1", port).close()
-    Registry(folder).champions()  # makes or moves the store before MLflow opens it
+    Registry(folder).history()  # makes or moves the store before MLflow opens it
     options = ["--backend-store-uri", tracking_uri(folder), "--host", "127.0.0.1", "--port", str(port)]
     command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers", "1", *options]
     with prefect_server(folder, lambda: listen("127.0.0.1", prefect_port)) as url:

@@ -1,0 +1,72 @@
+"""Running what is measured: commands, and servers on loopback.
+
+A child's peak memory starts from its parent's size, so this imports nothing large.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import httpx
+
+from nigra.workspace import OFFLINE
+
+BIN = Path(sys.executable).parent
+
+
+def measure(*command, **options):
+    """The seconds and peak GB of a command that must succeed."""
+    with TemporaryFile("w+") as messages:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": messages} | options)
+        peak = peak_gb(process)
+        if process.returncode:
+            messages.seek(0)
+            raise RuntimeError(f"{command} failed: {messages.read()[-2000:]}")
+    return time.perf_counter() - began, peak
+
+
+def peak_gb(process):
+    """Wait for `process`, and tell the most memory that it held."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss / 1024**2
+
+
+@contextmanager
+def server(command, token="", **environment):
+    """A client of the server that `command` starts, and its process."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    environment = os.environ | OFFLINE | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | environment
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(command, env=environment, start_new_session=True, **quiet)
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=600, trust_env=False) as client:
+            while not _is_up(client):
+                if process.poll() is not None:
+                    sys.exit(f"{command[:3]} did not start")
+                time.sleep(0.2)
+            yield client, process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, 15)
+            process.wait()
+
+
+def endpoint(workspace):
+    return server([BIN / "nigra", "serve", "--workspace", workspace.root], workspace.token())
+
+
+def _is_up(client):
+    try:
+        return client.get("/ping").is_success
+    except httpx.TransportError:
+        return False
