@@ -2,15 +2,19 @@
 
 import runpy
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from nigra import synth
 from nigra.etl.ingest import ingest
 from nigra.etl.load import load_cohort
 from nigra.etl.select import visit_table
+from nigra.models import Forecaster
+from nigra.models.frames import Floats
 from nigra.schemas.selection import Selection
 from nigra.workspace import Workspace
 
@@ -25,6 +29,38 @@ class Study:
     falling: list[str] = field(default_factory=list)
     covariates: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)  # covariates that the Forecaster's recipe adds to the LTJMM's
+
+    def folds(self) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """The training and the test visits of each fold."""
+        visits, fold = self.visits.sort("participant_id", "years"), pl.col("participant_id") % 5
+        return ((visits.filter(fold != number), visits.filter(fold == number)) for number in range(5))
+
+    def forecaster(self) -> Forecaster:
+        return Forecaster(self.outcomes, lower_is_worse=self.falling, covariates=self.covariates + self.extras)
+
+
+def errors(forecasts: pl.DataFrame, method: str, other: str) -> tuple[float, float, Floats]:
+    """Both methods' mean absolute error in training SDs, averaged over outcomes, and resamples of the two.
+
+    Whole people are resampled, the same ones for both methods.
+    """
+    error = (pl.col("median") - pl.col("observed")).abs() / pl.col("sd")
+    sums = forecasts.group_by("participant_id", "outcome").agg(
+        *(error.filter(pl.col("method") == name).sum().alias(name) for name in (method, other)),
+        count=(pl.col("method") == method).sum(),
+    )
+    first, second, counts = (
+        sums.pivot("outcome", index="participant_id", values=name, sort_columns=True)
+        .sort("participant_id")
+        .drop("participant_id")
+        .fill_null(0)
+        .to_numpy()
+        for name in (method, other, "count")
+    )
+    people = len(counts)
+    weights = np.vstack([np.ones(people), np.random.default_rng(0).multinomial(people, [1 / people] * people, 4000)])
+    means = np.array([np.nanmean(weights @ each / (weights @ counts), axis=1) for each in (first, second)])
+    return means[0, 0], means[1, 0], means[:, 1:]
 
 
 def _public(reference: Path, name: str, person: str, years: pl.Expr) -> pl.DataFrame:
@@ -77,7 +113,7 @@ def ltjmm_truth(reference: Path) -> Study:
 
 
 def hmm_truth(reference: Path) -> Study:
-    return Study(_workload(reference, "hmm"), [f"x{number}" for number in range(6)], extras=["ledd"])
+    return Study(_workload(reference, "hmm"), [f"x{number}" for number in range(6)])
 
 
 def dose_truth(reference: Path) -> Study:
@@ -98,7 +134,7 @@ def synthetic_ppmi(_: Path) -> Study:
         visits = visit_table(load_cohort(snapshot, "ppmi", people, PPMI), selection)
     visits = visits.with_columns(pl.col("participant_id").rank("dense").cast(pl.Int64))
     falling = ["csf_alpha_synuclein", "sbr_striatum", "upsit", "moca"]
-    return Study(visits, PPMI, falling, ["baseline_age", "female"], ["cohort", "ledd"])
+    return Study(visits, PPMI, falling, ["baseline_age", "female"], ["cohort"])
 
 
 TUNED_ON = (pbcseq, telemonitoring, fev, sleepstudy, ltjmm_truth, hmm_truth, dose_truth, synthetic_ppmi)

@@ -10,37 +10,35 @@ from pathlib import Path
 from time import process_time
 
 import polars as pl
+from forecast_cohorts import Study, pbcseq
 from reference import parser_with_reference
 
 from nigra.models import LTJMM
 
-OUTCOMES, FALLING = ["bili", "albumin", "protime", "platelet"], ["albumin", "platelet"]
 REPEATS = 100  # of our scoring, which is too quick to time once
 
 
-def read(reference: Path) -> pl.DataFrame:
-    visits = pl.read_csv(reference / "data/public/pbcseq.csv", infer_schema_length=None)
-    visits = visits.with_columns(pl.col("bili", "protime").log(), years=pl.col("day") / 365.25)
-    return visits.select("years", "age", *OUTCOMES, participant_id="id")
-
-
-def time_leaspy(python: Path, training: pl.DataFrame, new: pl.DataFrame) -> dict[str, float]:
-    """Its outcomes must rise from 0 to 1, against age."""
-    scaled = []
-    for name in OUTCOMES:
-        share = ((pl.col(name) - training[name].min()) / (training[name].max() - training[name].min())).clip(0.01, 0.99)
-        scaled.append((1 - share if name in FALLING else share).alias(name))
+def run_leaspy(
+    python: Path, study: Study, training: pl.DataFrame, new: pl.DataFrame, at: pl.DataFrame
+) -> tuple[dict[str, float], pl.DataFrame]:
+    """Its CPU seconds, and `at` with its forecasts. Its outcomes must rise from 0 to 1, against age."""
+    scaled, restored = [], []
+    for name in study.outcomes:
+        best, worst = sorted([training[name].min(), training[name].max()], reverse=name in study.falling)
+        scaled.append(((pl.col(name) - best) / (worst - best)).clip(0.01, 0.99))
+        restored.append(pl.col(name) * (worst - best) + best)
     with tempfile.TemporaryDirectory() as folder:
-        paths = Path(folder, "training.csv"), Path(folder, "new.csv")
-        for visits, path in zip((training, new), paths, strict=True):
+        paths = [Path(folder, f"{name}.csv") for name in ("training", "new", "at")]
+        for visits, path in zip((training, new, at), paths, strict=True):
             visits.select(*scaled, ID="participant_id", TIME=pl.col("age") + pl.col("years")).write_csv(path)
-        command = [python, Path(__file__).resolve().with_name("ltjmm_leaspy_peer.py"), *paths]
+        command = [python.absolute(), Path(__file__).resolve().with_name("ltjmm_leaspy_peer.py"), *paths]
         output = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+    seconds, forecasts = json.loads(output.splitlines()[-1])
+    return seconds, at.with_columns(pl.DataFrame(forecasts, study.outcomes, orient="row").select(restored))
 
 
-def time_ours(training: pl.DataFrame, new: pl.DataFrame) -> tuple[float, float]:
-    model = LTJMM(OUTCOMES, lower_is_worse=FALLING, covariates=["age"], variance_covariates=["age"])
+def time_ours(study: Study, training: pl.DataFrame, new: pl.DataFrame) -> tuple[float, float]:
+    model = LTJMM(study.outcomes, lower_is_worse=study.falling, covariates=["age"], variance_covariates=["age"])
     began = process_time()
     model.fit(training).predict(new)
     print(f"Our first fit and score, with imports: {process_time() - began:.1f} s.")
@@ -57,10 +55,11 @@ def main() -> None:
     parser = parser_with_reference(__doc__)
     parser.add_argument("python", type=Path, help="an interpreter that has Leaspy")
     options = parser.parse_args()
-    visits, held_out = read(options.reference), pl.col("participant_id") % 5 == 0
+    study = pbcseq(options.reference)
+    visits, held_out = study.visits, pl.col("participant_id") % 5 == 0
     training, new = visits.filter(~held_out), visits.filter(held_out)
-    fit, score = time_ours(training, new)
-    theirs = time_leaspy(options.python.absolute(), training, new)
+    fit, score = time_ours(study, training, new)
+    theirs, _ = run_leaspy(options.python, study, training, new, new)
     their_fit, people = theirs.pop("fit"), new["participant_id"].n_unique()
     print(f"Fit: ours {fit:.2f} s, Leaspy {their_fit:.1f} s: {their_fit / fit:.1f} times as fast.")
     for method, seconds in theirs.items():
