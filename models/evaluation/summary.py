@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from scipy.stats import norm, t
+from scipy.stats import beta, norm, t
 
 from nigra.models.bands import BANDS
 from nigra.models.evaluation.backtest import MODEL
@@ -57,12 +57,12 @@ def compare(forecasts: Frame, others: Frame) -> Frame:
 
 
 def _means(rows: pl.DataFrame, figures: Mapping[str, bool]) -> pl.DataFrame:
-    """Each figure's mean by outcome and over all. `figures` says whether each is in the outcome's own units."""
+    """Each figure's mean by outcome and over all. `figures` says whether each is in the outcome's units, or is a share."""
     rows = rows.filter(pl.col("participant_id").n_unique().over("outcome") >= FEWEST_PEOPLE)
     ends = ("", "_lower", "_upper")
     if rows.is_empty():
-        counts = {"outcome": pl.String, "people": pl.Int64, "forecasts": pl.Int64}
-        return pl.DataFrame(schema=counts | {name + end: pl.Float64 for name in figures for end in ends})
+        keys = {"outcome": pl.String, "people": pl.Int64, "forecasts": pl.Int64}
+        return pl.DataFrame(schema=keys | {name + end: pl.Float64 for name in figures for end in ends})
     sums = rows.group_by("participant_id", "outcome").agg(pl.col(*figures).sum(), count=pl.len())
     outcomes = rows.group_by("outcome").agg(pl.col("sd").mean()).sort("outcome")
     counts_by_person, *totals = _matrices(sums, ["count", *figures])
@@ -70,10 +70,11 @@ def _means(rows: pl.DataFrame, figures: Mapping[str, bool]) -> pl.DataFrame:
     drawn = np.random.default_rng(0).multinomial(num_people, np.full(num_people, 1 / num_people), RESAMPLES)
     weights = np.vstack([np.ones(num_people), drawn])
     people = np.r_[num_people, (counts_by_person > 0).sum(axis=0)]
+    counts = np.r_[rows.height, counts_by_person.sum(axis=0)].astype(np.int64)
     table = {
         "outcome": [ALL, *outcomes["outcome"]],
         "people": people,
-        "forecasts": np.r_[rows.height, counts_by_person.sum(axis=0)].astype(np.int64),
+        "forecasts": counts,
     }
     counted = weights @ counts_by_person
     for (name, has_units), total in zip(figures.items(), totals, strict=True):
@@ -81,7 +82,12 @@ def _means(rows: pl.DataFrame, figures: Mapping[str, bool]) -> pl.DataFrame:
         means = np.where(counted > 0, means, means[0])  # a resample may miss a rare outcome
         overall = (means / (outcomes["sd"].to_numpy() if has_units else 1)).mean(axis=1)
         estimates, *resamples = np.column_stack([overall, means])
-        table |= zip((name + end for end in ends), (estimates, *_interval(np.array(resamples), people)), strict=True)
+        lower, upper = _interval(np.array(resamples), people)
+        if not has_units:  # where every forecast is a hit, so is every resample; a binomial's limits still hold
+            hits, misses = estimates * counts, (1 - estimates) * counts
+            lower = np.minimum(lower, np.nan_to_num(beta.ppf(BANDS["lower"], hits, misses + 1), nan=0))
+            upper = np.maximum(upper, np.nan_to_num(beta.ppf(BANDS["upper"], hits + 1, misses), nan=1))
+        table |= zip((name + end for end in ends), (estimates, lower, upper), strict=True)
     return pl.DataFrame(table)
 
 

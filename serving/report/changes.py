@@ -1,6 +1,7 @@
 """The report of a refresh: what changed in the data, the models and the scores."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +29,8 @@ def write_changes(
         _data(earlier, snapshot),
         Chapter("Scores", "Visits that are new or changed are scored by the champions.", list(scored), []),
     ]
-    return write_page(registry.workspace, f"refresh-{snapshot.id}", "What changed", chapters)
+    again = f"-again-{datetime.now(UTC):%Y%m%dT%H%M%S}" if earlier == snapshot else ""  # only settings changed
+    return write_page(registry.workspace, f"refresh-{snapshot.id}{again}", "What changed", chapters)
 
 
 def _models(registry: Registry, snapshot: Snapshot, outcomes: Mapping[Family, str]) -> Chapter:
@@ -41,7 +43,10 @@ def _models(registry: Registry, snapshot: Snapshot, outcomes: Mapping[Family, st
         else:
             notes.append(f"{family} was not trained again: its data and settings are those of {outcome}.")
     champions = registry.versions().filter("champion", pl.col("source").is_not_null())
-    columns = pl.col("model", "version", "source", "snapshot"), pl.col("^forecast_.*$")
+    columns = (
+        pl.col("model", "version", "source", "snapshot"),
+        *(pl.col(f"forecast_{name.lower()}").alias(name) for name in ("CRPS", "error", "coverage")),
+    )
     caption = "The champions now. CRPS and error are in training SDs, on the people held out when each was trained"
     lead = "A model is trained again when its own data or settings have changed."
     return Chapter("Models", lead, notes, [Table(caption, champions.select(*columns))] if champions.height else [])

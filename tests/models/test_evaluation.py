@@ -167,6 +167,13 @@ def test_intervals_hold_the_truth_though_a_persons_errors_go_together():
     assert 0.92 < np.mean(held) < 0.98
 
 
+def test_a_few_hits_in_a_row_do_not_prove_full_coverage():
+    rows = pl.DataFrame({"participant_id": range(10)}).with_columns(outcome=pl.lit("a"), method=pl.lit("model"))
+    rows = rows.with_columns(origin=0.0, years=1.0, observed=0.0, median=0.0, lower=-1.0, upper=1.0, crps=1.0, sd=1.0)
+    row = summarise(rows).row(0, named=True)
+    assert (row["coverage_lower"], row["coverage"], row["coverage_upper"]) == (pytest.approx(0.025**0.1), 1, 1)
+
+
 def test_two_models_are_compared_only_on_what_both_answered():
     training, test = split(cohort(4))
     good, bad = (backtest(Spy(centre).fit(training), training, test) for centre in (13, 30))
