@@ -78,6 +78,8 @@ def say_account(source: "Harmonised") -> None:
     notable = source.findings.filter(
         (pl.col("severity") != "ignored") | pl.col("code").is_in(["unknown_file", "older_copy"])
     )
+    is_cell = (pl.col("severity") == "rejected") & (pl.col("rows") == 0)  # the rest of its row is used
+    notable = notable.with_columns(severity=pl.when(is_cell).then(pl.lit("value rejected")).otherwise("severity"))
     kinds = notable.group_by("severity", "code").agg(pl.len(), pl.col("file", "line", "message").first())
     for severity, _, count, file, line, message in (
         kinds.sort("len", "code", descending=True).head(_KINDS_SHOWN).iter_rows()
