@@ -67,6 +67,7 @@ def _kept(registry: Registry, snapshot: Snapshot, source: str, version: Version,
     if seen.height:
         log.info("Refitting %s to each half of its people, so that it scores nobody whose future it knows.", version)
     stages = visits.select("visit_id", pl.DataFrame(cross_fitted_stage(bundle.model, seen, visits))[stage])
-    with replacing(path) as draft:
-        stages.write_parquet(draft, metadata={"origin": origin})
+    if seen.height:
+        with replacing(path) as draft:
+            stages.write_parquet(draft, metadata={"origin": origin})
     return stages

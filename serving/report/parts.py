@@ -105,7 +105,7 @@ def decimals_for(lower: float, upper: float) -> int:
 
 def interval_text(estimate: float, lower: float | None, upper: float | None, decimals: int | None = None) -> str:
     """Such as "5.2 (4.7 to 5.8)"."""
-    if lower is None or upper is None:
+    if lower is None or upper is None or lower == upper:
         return f"{estimate:z,.{2 if decimals is None else decimals}f}"
     style = f"z,.{decimals_for(lower, upper) if decimals is None else decimals}f"
     return f"{estimate:{style}} ({lower:{style}} to {upper:{style}})"

@@ -74,7 +74,7 @@ def readable(plan: Plan) -> pl.DataFrame:
         per_arm=with_interval(table, "per_arm", 0),
         in_all="total",
         to_screen=with_interval(table, "to_screen", 0),
-        relative_size=pl.when(pl.row_index() > 0).then(with_interval(table, "relative_size", 2)).otherwise(pl.lit("1")),
+        relative_size=with_interval(table, "relative_size", 2),
     )
 
 
