@@ -133,7 +133,7 @@ def _read_sheet(name: str, header: Header, tables: list[Table], dictionary: _Dic
     for table in tables:
         rows = pl.concat(_form(export, table, names, dictionary), how="diagonal").fill_null("")
         taken.update(rows[LINE])
-        extract.frames += read_rows(rows, name, table, extract.mapping, extract.findings)
+        extract.frames = [*extract.frames, *read_rows(rows, name, table, extract.mapping, extract.findings)]
     if len(taken) < export.height:
         extract.findings.add_file(OTHER_FORM, name, rows=export.height - len(taken))
     return export.height

@@ -18,9 +18,8 @@ from nigra.schemas.mapping import Mapping
 def harmonise(extract: Extract, scheme: str, history: Cohort | None = None) -> Harmonised:
     """The warehouse's tables for one source, with `history` joined to the people who are in both."""
     mapping, findings = extract.mapping, extract.findings
-    frames = [
-        with_assumed_state(part, mapping) for frame in extract.frames for part in label_rows(frame, mapping, findings)
-    ]
+    read = (frame.lazy().collect() for frame in extract.frames)
+    frames = [with_assumed_state(part, mapping) for frame in read for part in label_rows(frame, mapping, findings)]
     if history:
         frames += as_rows(history)
     visits, frames = align(frames, mapping, findings)

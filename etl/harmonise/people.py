@@ -1,5 +1,7 @@
 """One row a person, from whatever any file says of them."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from nigra.etl.findings import Finding, Findings
@@ -27,12 +29,12 @@ _FACTS = (
 AGE_TOLERANCE = 1.5  # ages are often given in whole years
 
 
-def first_rows(frames: list[pl.DataFrame], findings: Findings) -> pl.DataFrame:
+def first_rows(frames: Sequence[pl.DataFrame | pl.LazyFrame], findings: Findings) -> pl.DataFrame:
     """Each `source_id` with a file and line that has it. Ids that look alike are reported."""
     firsts = (
-        frame.select("source_id", "file", "line").unique("source_id", keep="first")
+        frame.lazy().select("source_id", "file", "line").unique("source_id", keep="first").collect()
         for frame in frames
-        if "is_guess" not in frame.columns
+        if "is_guess" not in frame.collect_schema()
     )
     found = gather(firsts, "source_id").group_by("source_id").agg(pl.col("file", "line").first())
     plain_id = pl.col("source_id").str.to_lowercase().str.replace_all(r"[\s.]", "").str.strip_chars_start("0")

@@ -1,6 +1,7 @@
 """All the files of one source, read."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -22,6 +23,7 @@ from nigra.schemas.sources import BUILT_IN
 UNKNOWN_FILE = Finding("ignored", "unknown_file", "not a table that this source has, so it was passed over")
 OLDER_COPY = Finding("ignored", "older_copy", "a newer download of this table is here too, and is used")
 _UNMISTAKABLE_COLUMNS = 5
+_LONG = 400_000  # rows
 
 
 @dataclass
@@ -30,9 +32,15 @@ class Extract:
 
     mapping: Mapping
     synthetic: bool = False
-    frames: list[pl.DataFrame] = field(default_factory=list)
+    frames: Sequence[pl.DataFrame | pl.LazyFrame] = ()  # a long one is `packed`
     files: dict[str, tuple[str, int]] = field(default_factory=dict)  # name -> SHA-256 and number of rows
     findings: Findings = field(default_factory=Findings)
+
+
+def packed(frame: pl.DataFrame) -> pl.LazyFrame:
+    """`frame` compressed, to about a tenth of its memory."""
+    frame.write_ipc(buffer := io.BytesIO(), compression="zstd")
+    return pl.scan_ipc(buffer.getvalue())
 
 
 class NothingRecognisedError(InputError):
@@ -89,6 +97,7 @@ class _Reading:
         if any(mapping.layout == "pdbp" for mapping in self.mappings):
             sheets = [form for sheet in sheets for form in forms(*sheet)]
         digest = hashlib.sha256(content).hexdigest()
+        del content  # the sheets have it as text
         for name, candidates in sheets or [(file.name, [])]:
             fit = best_fit(file.name, candidates, self.mappings)
             if fit and fit.is_usable:
@@ -111,7 +120,8 @@ class _Reading:
             fits = with_other_tables(fit, file.name)
             if self.mappings is BUILT_IN:  # a study's files repeat facts such as sex, each in its own coding
                 fits = [fit, *(other for other in fits[1:] if other.table.where)]
-            extract.frames += read_rows(fits, sheet, extract.findings)
+            frames = read_rows(fits, sheet, extract.findings)
+            extract.frames = [*extract.frames, *(packed(each) if len(each) > _LONG else each for each in frames)]
 
     def _refuse_misfits(self) -> None:
         """Passing over a table that only lacks its key would publish a cohort without it."""

@@ -25,6 +25,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 HEADER_LINES = 30
 _DELIMITERS = ",;\t|"
 _SHORTEST_FIXED_WIDTH = 6
+_BLOCK_BYTES = 32 * 1024**2
 # No-break spaces and full-width forms. Full normalisation would also turn one and a half into 11/2.
 _LOOK_LIKE_ASCII = {0xA0: 0x20, 0x202F: 0x20} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -150,27 +151,31 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
 
     names = [str(position) for position in range(width)]
     content = text[start:].encode() + b"\n" * (not ends_in_line_break)
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(content) + 1, 2**31 - 1)),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    is_even = np.ones(table.num_rows + len(uneven), dtype=bool)
+    try:
+        columns = pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except pa.ArrowInvalid:  # a row longer than a block
+        raise InputError(f"{name} has a quote that never closes; mend it, or download it again.") from None
+    for position, cells in enumerate(columns):  # one at a time, so that the table is never held twice
+        columns[position] = cells.combine_chunks()
+    is_even = np.ones(len(columns[0]) + len(uneven), dtype=bool)
     is_even[list(uneven)] = False
     breaks = np.zeros(len(is_even), dtype=np.int64)
     if content.count(b"\n") != len(is_even):
-        breaks[is_even] = sum(pc.count_substring(cells, "\n").to_numpy() for cells in table.columns)
+        breaks[is_even] = sum(pc.count_substring(cells, "\n").to_numpy() for cells in columns)
         breaks[list(uneven)] = [row.count("\n") for row in uneven.values()]
     lines = header_line + 1 + np.arange(len(is_even)) + np.cumsum(breaks) - breaks
     if breaks.any():
         _refuse_open_quotes(name, text, delimiter, width, lines[breaks > 0], breaks[breaks > 0])
     ragged = {int(lines[row]): _cells(cells, delimiter) for row, cells in uneven.items()}
     ragged = {line: cells for line, cells in ragged.items() if "".join(cells).strip("\x1a \t")}
-    whole = (cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns)  # no copy
-    sheet = Sheet(name, list(map(Column.of, whole)), lines[is_even], ragged).without_blank_rows()
+    sheet = Sheet(name, list(map(Column.of, columns)), lines[is_even], ragged).without_blank_rows()
     if _is_cut_short(sheet, width, ends_in_line_break=ends_in_line_break):
         raise InputError(f"{name} ends in the middle of a row, so it was cut short; copy or download it again.")
     return sheet

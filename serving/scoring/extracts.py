@@ -1,6 +1,5 @@
 """Raw extracts as shards: each is harmonised in memory, together with what the warehouse knows of its people."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from nigra.etl.harmonise.precedence import gather
 from nigra.etl.harmonise.visits import participant_id
 from nigra.etl.ingest import read_sources
 from nigra.etl.load import load_cohort
-from nigra.etl.read.extract import Extract
+from nigra.etl.read.extract import Extract, packed
 from nigra.etl.read.files import RawFile
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
@@ -78,31 +77,27 @@ def _has_history(extract: Extract, snapshot: Snapshot, known: dict[str, Mapping]
 
 def _parts(extract: Extract, has_history: bool) -> Iterator[tuple[Extract, float]]:
     """`extract` a shard of people at a time, each with its share of the whole. It gives up its frames."""
-    rows = [frame.group_by("source_id").len() for frame in extract.frames]
+    rows = [frame.lazy().group_by("source_id").len().collect() for frame in extract.frames]
     people = pl.concat([pl.DataFrame(schema={"source_id": pl.String, "len": pl.UInt32}), *rows])
     people = people.group_by("source_id").agg(pl.col("len").max() + STORED_VISITS * has_history).sort("source_id")
     firsts = people["source_id"].filter(shard_numbers(people["len"]).is_first_distinct()).slice(1)
-    frames, extract.frames = extract.frames, []
+    frames, extract.frames = list(extract.frames), []
     if firsts.is_empty():
         yield replace(extract, frames=frames, findings=Findings()), 1
         return
-    packed = []
-    while frames:  # a shard's rows wait compressed, in about a tenth of the memory
-        frame = frames.pop(0)
+    pieces = []
+    while frames:
+        frame = frames.pop(0).lazy().collect()
         place = firsts.search_sorted(frame["source_id"], "right")
-        packed.append([_packed(frame.filter(place == number)) for number in range(len(firsts) + 1)])
-    for pieces in zip(*packed, strict=True):
-        yield replace(extract, frames=list(map(pl.read_ipc, pieces)), findings=Findings()), 1 / (len(firsts) + 1)
-
-
-def _packed(frame: pl.DataFrame) -> bytes:
-    frame.write_ipc(buffer := io.BytesIO(), compression="zstd")
-    return buffer.getvalue()
+        pieces.append([packed(frame.filter(place == number)) for number in range(len(firsts) + 1)])
+    for theirs in zip(*pieces, strict=True):
+        yield replace(extract, frames=theirs, findings=Findings()), 1 / (len(firsts) + 1)
 
 
 def _with_history(extract: Extract, scheme: str, snapshot: Snapshot) -> Harmonised:
     mapping = extract.mapping
-    ids = gather(extract.frames, "source_id").select(participant_id(mapping).unique()).to_series()
+    sent = gather((frame.lazy().select("source_id").collect() for frame in extract.frames), "source_id")
+    ids = sent.select(participant_id(mapping).unique()).to_series()
 
     def joined(ids: pl.Series) -> Harmonised:
         history = replace(load_cohort(snapshot, mapping.source, ids), mapping=mapping)

@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 from polars.testing import assert_frame_equal
 
 from nigra.etl.ingest import ingest
+from nigra.etl.read import extract, sheets
 from nigra.schemas.instruments import updrs
 from nigra.schemas.mapping_file import parse_mapping
 from nigra.serving.bundle import Bundle
@@ -223,7 +224,11 @@ def test_forecasts_rest_on_what_is_sent_and_what_is_stored(client, bundle, visit
 
 def test_a_job_gives_the_same_table_in_every_format_however_it_is_sharded(client, visits, monkeypatch):
     shuffled = visits.sample(fraction=1, shuffle=True, seed=0)
-    upload = {"files": ("visits.csv", shuffled.write_csv()), "mapping": ("clinic.toml", MAPPING)}
+    lines = shuffled.write_csv().split("\n")
+    upload = {
+        "files": ("visits.csv", "\n".join([*lines[:200], "a,ragged,row", *lines[200:]])),
+        "mapping": ("clinic.toml", MAPPING),
+    }
     for direct, job, request in (
         ("/score/visits", "/jobs/visits", {"content": as_parquet(shuffled), "headers": PARQUET}),
         ("/score", "/jobs", {"files": upload}),
@@ -232,6 +237,8 @@ def test_a_job_gives_the_same_table_in_every_format_however_it_is_sharded(client
         account = {key: part for key, part in client.post(direct, **request).json().items() if key != "scores"}
         with monkeypatch.context() as patch:
             patch.setattr(lineup, "SHARD_VISITS", 90 if job == "/jobs/visits" else 400)
+            patch.setattr(sheets, "_BLOCK_BYTES", 2000)
+            patch.setattr(extract, "_LONG", 100)
             patch.setattr(result_module, "ROWS_AT_ONCE", 70)
             patch.setattr(result_module, "MOST_IN_MEMORY", 100)
             address = finished(client, client.post(job, **request))
