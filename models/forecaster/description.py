@@ -1,5 +1,7 @@
 """What a fitted Forecaster says of a cohort, as frames."""
 
+from itertools import compress
+
 import numpy as np
 import polars as pl
 
@@ -7,8 +9,13 @@ from nigra.models.forecaster.model import Forecaster
 from nigra.models.ltjmm.scales import MIN_PEOPLE
 
 
+def followed(model: Forecaster) -> list[str]:
+    """The outcomes whose change was learned from later visits."""
+    return list(compress(model.outcomes, model.scorer_.followed))
+
+
 def expected_changes(model: Forecaster, scored: pl.DataFrame, group: str) -> pl.DataFrame:
-    """By outcome and group, medians of people's latest value, of its forecast change and of the interval's ends.
+    """By outcome and group, medians of people's latest value, of its forecast change, and of that 95% interval.
 
     `scored` has the visits beside what `predict` gave for them.
     """
@@ -19,12 +26,12 @@ def expected_changes(model: Forecaster, scored: pl.DataFrame, group: str) -> pl.
             (pl.col(f"{name}_forecast{end}") - pl.col(name)).median() for end in ("", "_lower", "_upper")
         )
         table = latest.group_by(group).agg(
-            people=pl.len(), latest=pl.col(name).median(), change=change, lower=lower, upper=upper
+            people=pl.len(), latest=pl.col(name).median(), change=change, change_lower=lower, change_upper=upper
         )
         tables.append(
             table.filter(pl.col("people") >= MIN_PEOPLE).sort(group).select(pl.lit(name).alias("outcome"), pl.all())
         )
-    return pl.concat(tables, how="vertical_relaxed")
+    return pl.concat(tables, how="vertical_relaxed").filter(pl.col("outcome").is_in(followed(model)))
 
 
 def variance_shares(model: Forecaster) -> pl.DataFrame:
@@ -35,7 +42,7 @@ def variance_shares(model: Forecaster) -> pl.DataFrame:
     shares = pl.DataFrame(
         {"outcome": list(model.outcomes)} | {name: part / sum(parts.values()) for name, part in parts.items()}
     )
-    return shares.filter(pl.Series(model.scorer_.followed))
+    return shares.filter(pl.col("outcome").is_in(followed(model)))
 
 
 def slope_correlations(model: Forecaster) -> pl.DataFrame:

@@ -42,9 +42,9 @@ class Dynamics:
     def population(self, series: Series) -> Floats:
         return series.design(self.knots) @ self.effects
 
-    def outlook(self, series: Series, after: Ints, later: Series) -> Outlook:
+    def outlook(self, series: Series, after: Ints, later: Series, least_wait: float = 0.0) -> Outlook:
         """Of each row of `later`, from its person's rows up to the one in `after`, which is sorted."""
-        expected, wait = self.population(series), later.time - series.time[after]
+        expected, wait = self.population(series), np.maximum(later.time - series.time[after], least_wait)
         history = series.gaps, series.reach, series.values - expected
         found = look_ahead(*history, self.noise, in_lanes(self.covariance), self.rate, after, wait, later.reach)
         visits = after + 1.0 - series.starts[np.searchsorted(series.starts, after, "right") - 1]

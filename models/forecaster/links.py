@@ -29,7 +29,7 @@ class Link:
         floor, ceiling = (
             found if given is None else given for found, given in zip((scale.floor, scale.ceiling), limits, strict=True)
         )
-        if (values.clip(floor, ceiling) != values).any():
+        if (np.clip(values, floor, ceiling) != values).any():
             raise InputError(f"Outcome {name!r} has a value outside its limits; correct the value or the limits.")
         distinct, counts = np.unique(values, return_counts=True)
         common = []

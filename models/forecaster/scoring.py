@@ -33,6 +33,7 @@ class Scorer:
     dynamics: Dynamics
     corrections: list[Correction]
     follow_up: Floats  # how far each outcome was followed, in spans
+    least_wait: float  # hardly any visit came sooner, so nothing says that a value repeats more closely then
 
     @property
     def followed(self) -> Bools:
@@ -45,13 +46,16 @@ class Scorer:
         years = panel.years + ahead
         given = np.where((years < panel.years[after])[:, None], read.held, np.nan)
         later = self._later(read, after, years, given)
-        found = self._quantiles(read.series, after, later, BANDS)
+        measures, flags = self._evidence(panel, read, after, later)
+        series = read.series
+        del read, given, years  # the scores of a million visits need the room
+        found = self._quantiles(series, after, later, BANDS)
+        del series, later
         columns = {
             f"{name}_forecast{'' if band == 'median' else f'_{band}'}": found[position, :, k]
             for k, name in enumerate(self.reader.links)
             for position, band in enumerate(BANDS)
         }
-        measures, flags = self._evidence(panel, read, after, later)
         return panel.scores(columns, measures=measures, flags=flags)
 
     def forecast(self, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
@@ -111,7 +115,7 @@ class Scorer:
     def _part(self, series: Series, after: Ints, later: Series, scores: Floats) -> Floats:
         """The (outcomes, levels, queries) forecasts. With hindsight, a time between two visits needs no correction."""
         found, is_past = np.empty((len(self.corrections), len(scores), len(after))), later.time < series.time[after]
-        outlook = self.dynamics.outlook(series, after[~is_past], later[~is_past])
+        outlook = self.dynamics.outlook(series, after[~is_past], later[~is_past], self.least_wait)
         past = self.dynamics.between(series, later[is_past]) if is_past.any() else None
         for k, (link, correction) in enumerate(zip(self.reader.links.values(), self.corrections, strict=True)):
             found[k][:, ~is_past] = correction.quantiles(outlook, k, link.sign * scores)

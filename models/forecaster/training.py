@@ -60,7 +60,7 @@ def _best_link(link: Link, raw: Series) -> Link:
 
 
 def _knots(series: Series) -> Floats:
-    return np.quantile(series.time[series.follow_ups], KNOT_LEVELS).round(2)
+    return np.asarray(np.quantile(series.time[series.follow_ups], KNOT_LEVELS).round(2))
 
 
 def train(series: Series, rng: np.random.Generator) -> Fit:

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from nigra.models.forecaster.description import expected_changes, slope_correlations, variance_shares
+from nigra.models.forecaster.description import expected_changes, followed, slope_correlations, variance_shares
 from nigra.models.forecaster.model import Forecaster
 from nigra.serving.report.drawing import correlation_plot, per_outcome, some_people
-from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, Plot, Table
+from nigra.serving.report.parts import BLUE, GREEN, GREY, ORANGE, Plot, Table, with_interval
 from nigra.serving.report.scored import Scored
 
 LEAD = (
@@ -28,15 +28,15 @@ def exhibits(scored: Scored) -> Iterator[Plot | Table]:
     if (changes := expected_changes(model, visits, "cohort")).height:
         yield Table(
             f"From each person's latest value to their forecast for {12 * model.years_ahead:g} months later, in the "
-            "outcome's own units: medians over people",
-            changes,
+            "outcome's own units, with the 95% interval of one person's change: medians over people",
+            changes.select("outcome", "cohort", "people", "latest", with_interval(changes, "change")),
         )
     yield from _examples(model, visits)
     if (shares := variance_shares(model)).height:
         yield _shares(shares)
-    if len(model.outcomes) > 1:
+    if len(outcomes := followed(model)) > 1:
         caption = "The correlation of people's own slopes. It is shrunk toward 0 where few people are followed."
-        yield correlation_plot(caption, slope_correlations(model), list(model.outcomes))
+        yield correlation_plot(caption, slope_correlations(model), outcomes)
 
 
 def _examples(model: Forecaster, visits: pl.DataFrame) -> Iterator[Plot]:
@@ -85,6 +85,7 @@ def _shares(shares: pl.DataFrame) -> Plot:
 
     caption = (
         "Why people with the same covariates differ, at a typical follow-up visit. Levels and slopes last, swings "
-        "fade, and noise cannot be forecast. Outcomes that are seldom measured twice are left out."
+        "fade, and noise cannot be forecast. Noise that outcomes share counts as a brief swing. "
+        "Outcomes that are seldom measured twice are left out."
     )
     return Plot.draw(caption, paint, height=1.1 + 0.24 * shares.height)

@@ -63,7 +63,9 @@ def test_the_champion_forecasts_within_each_scale_and_uses_the_diagnosis(scored)
 def test_the_chapter(scored):
     changes, *plots = forecaster.exhibits(scored)
     assert [type(each) for each in plots] == [Plot] * 4
-    by_group = dict(changes.frame.filter(outcome="mds_updrs_total").select("cohort", "change").rows())
+    assert "upsit" not in changes.frame["outcome"]
+    rows = changes.frame.filter(outcome="mds_updrs_total").rows()
+    by_group = {row[1]: float(row[-1].split()[0]) for row in rows}
     assert by_group["patient"] > by_group["control"]
 
 

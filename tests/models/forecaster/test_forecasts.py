@@ -78,6 +78,13 @@ def test_rows_follow_at_and_quantiles_never_cross(model, messy):
     assert scoring.TOO_LATE in found["flags"][-1]
 
 
+def test_noise_that_outcomes_share_does_not_narrow_a_forecast_for_the_next_day(cohort):
+    visits = cohort().with_columns(total=pl.col("motor") + pl.col("dose"))
+    model, shown = Forecaster(["motor", "total"]).fit(visits), visits.filter(YEARS < 2.5)
+    found = model.forecast(shown, shown.group_by(ID).agg(YEARS.max() + 1 / 365))
+    assert (found["upper"] - found["lower"]).median() > 2 * 1.96 * 3  # the noise alone
+
+
 def test_limits_hold_however_far_ahead(cohort):
     model = Forecaster(["motor"], limits={"motor": (10, 132)}).fit(visits := cohort())
     found = model.forecast(visits, visits.select(ID.unique(), years=300))
