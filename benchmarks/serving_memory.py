@@ -1,4 +1,4 @@
-"""Peak memory and time of a million visits through every champion, by `nigra score` and as a job over HTTP.
+"""Peak memory and CPU time of a million visits through every champion, by `nigra score` and as a job over HTTP.
 
 Usage: python benchmarks/serving_memory.py WORKSPACE [FORM ...], with the workspace of `nigra demo`.
 The forms are csv and parquet (harmonised, with every model's columns), and clinic and ppmi (raw extracts).
@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
-from serving_parts import BIN, MEDIA_TYPES, copies, endpoint, peak_gb, stored_visits
+from serving_parts import BIN, MEDIA_TYPES, copies, cost, endpoint, stored_visits
 
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.registry import Registry
@@ -45,14 +45,13 @@ def write(workspace, form, path):
 def by_command(workspace, form, path):
     command = [BIN / "nigra", "score", path, "--out", path.with_name("scores.csv"), "--workspace", workspace.root]
     process = subprocess.Popen(command + ["--harmonised"] * (form not in RAW), stdout=subprocess.DEVNULL)
-    began, peak = time.perf_counter(), peak_gb(process)
+    figures = cost(process)
     assert process.returncode == 0
-    return time.perf_counter() - began, peak
+    return figures
 
 
 def as_job(workspace, form, path):
     with endpoint(workspace) as (client, process), path.open("rb") as file:
-        began = time.perf_counter()
         if form in RAW:
             reply = client.post("/jobs", files={"files": (path.name, file)})
         else:
@@ -63,14 +62,13 @@ def as_job(workspace, form, path):
         with client.stream("GET", f"{address}/result?output=csv") as result:
             num_lines = sum(chunk.count(b"\n") for chunk in result.raise_for_status().iter_bytes())
         assert num_lines - 1 == status["visits"] >= VISITS
-        elapsed = time.perf_counter() - began
         process.terminate()
-        return elapsed, peak_gb(process)
+        return cost(process)
 
 
 if __name__ == "__main__":
     workspace = Workspace(Path(sys.argv[1]).resolve())
-    print("form,file_mb,command_seconds,command_gb,job_seconds,job_gb")
+    print("form,file_mb,command_cpu_seconds,command_gb,job_cpu_seconds,job_gb")
     for form in sys.argv[2:] or ["csv", "parquet", *RAW]:
         with TemporaryDirectory() as folder:
             path = Path(folder) / f"visits.{'zip' if form in RAW else form}"

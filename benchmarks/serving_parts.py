@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from nigra.etl.snapshot import Snapshot
 from nigra.schemas.selection import Selection
 from nigra.workspace import OFFLINE
 
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers stop too
 BIN = Path(sys.executable).parent
 MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
@@ -56,11 +58,11 @@ def request(visits, form):
     return {"content": content, "headers": {"Content-Type": MEDIA_TYPES.get(form, "application/json")}}
 
 
-def peak_gb(process):
-    """Wait for `process`, and tell the most memory that it held."""
+def cost(process):
+    """Wait for `process`, and tell its CPU seconds and the most GB that it held."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / 1024**2
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024**2
 
 
 @contextmanager
@@ -82,7 +84,7 @@ def server(command, token="", **environment):
             yield client, process
     finally:
         if process.poll() is None:
-            os.killpg(process.pid, 15)
+            os.killpg(process.pid, signal.SIGTERM)
             process.wait()
 
 

@@ -1,9 +1,11 @@
 """Time 100,000 visits through the endpoint and through `mlflow models serve`, and check that the numbers agree.
 
-Usage: python benchmarks/serving_speed.py WORKSPACE [MODEL ...], with the workspace of `nigra demo`
+Usage: python benchmarks/serving_speed.py WORKSPACE [MODEL ...], with the workspace of `nigra demo`.
+The variable FORMS chooses among csv, parquet, split and records.
 """
 
 import json
+import os
 import sys
 import time
 from functools import partial
@@ -21,7 +23,7 @@ from nigra.serving.scoring.lineup import Lineup
 from nigra.workspace import Workspace
 
 VISITS, CHECKED = 100_000, 2000
-FORMS = ("csv", "parquet", "split", "records")
+FORMS = os.environ.get("FORMS", "csv parquet split records").split()
 
 
 def seconds(action):

@@ -7,6 +7,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import IO, Any
 
 import charset_normalizer
@@ -15,6 +16,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from numpy.typing import NDArray
 from pydantic_core import from_json
 
 from nigra.errors import InputError
@@ -28,6 +30,7 @@ MAX_TIMES, MAX_QUANTILES = 10_000, 20  # of a forecast, which has a row for each
 _MLFLOW_KEYS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _WORDS = ("participant_id", *TEXTS)
 _HEAD_BYTES, _BLOCK_BYTES, _BLOCK_ROWS = 256 * 1024, 4 * 1024**2, 25_000
+_ROOMY_ROWS = 100_000  # up to which saving memory is not worth its time
 _NO_KEYS = "Harmonised visits need the columns participant_id and years; add them, or score the file as a raw extract."
 
 
@@ -104,8 +107,12 @@ def _read_csv(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
                 column_types=dict.fromkeys(names, pa.string()), include_columns=list(names), strings_can_be_null=True
             ),
         )
+        plain = pa.schema((given, pa.string() if name in _WORDS else pa.float64()) for given, name in names.items())
         for batch in reader:
-            yield _from_text(pl.DataFrame(batch).rename(names))
+            try:
+                yield pl.DataFrame(batch.cast(plain)).rename(names)
+            except pa.ArrowInvalid:
+                yield _from_text(pl.DataFrame(batch).rename(names))
 
     try:
         table = _stacked(blocks(), names.values())
@@ -120,27 +127,29 @@ def _read_csv(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
 
 def _from_json(rows: object, numeric: Sequence[str]) -> pl.DataFrame:
     """Parsed JSON: a list of records, an object of columns, or an object with `columns` and `data`."""
-    columns: dict[str, Sequence[Any]]
     match rows:
         case list() if all(type(row) is dict for row in rows):
             names = _wanted(list(set().union(*rows) if rows else KEYS), numeric)
-            columns = {name: [row.get(given) for row in rows] for given, name in names.items()}
+            cells = _matrix((map(row.get, names) for row in rows), len(rows), len(names))
         case {"columns": list(header), "data": list(data)}:
             if not all(type(row) is list and len(row) == len(header) for row in data):
                 raise InputError("Each row of data must be a list with a value for each of the columns.")
             names = _wanted(list(map(str, header)), numeric)
-            cells = dict(zip(header, zip(*data, strict=True), strict=False)) if names else {}
-            columns = {name: cells.get(given, ()) for given, name in names.items()}
+            cells = _matrix(data, len(data), len(header))
+            cells = cells if len(names) == len(header) else cells[:, list(map(header.index, names))]
         case dict():
             names = _wanted(list(rows), numeric)
-            columns = {
-                name: rows[given] if type(rows[given]) is list else [rows[given]] for given, name in names.items()
-            }
-            if len(set(map(len, columns.values()))) > 1:
+            columns = [rows[given] if type(rows[given]) is list else [rows[given]] for given in names]
+            if len(set(map(len, columns))) > 1:
                 raise InputError("The columns differ in length; give each a value for every visit, or null.")
+            cells = _matrix(columns, len(names), len(columns[0])).T
         case _:
             raise InputError("Give the visits as a list of records, as lists by column, or as columns and data.")
-    return _with_plain_ids(pl.DataFrame([_from_cells(name, cells) for name, cells in columns.items()]))
+    return _with_plain_ids(pl.DataFrame(list(map(_from_cells, names.values(), cells.T))))
+
+
+def _matrix(rows: Iterable[Iterable[object]], height: int, width: int) -> NDArray[np.object_]:
+    return np.fromiter(chain.from_iterable(rows), object, height * width).reshape(height, width)
 
 
 def _with_plain_ids(visits: pl.DataFrame) -> pl.DataFrame:
@@ -177,7 +186,7 @@ def _header(head: bytes) -> tuple[str, int, str, list[str]]:
 
 
 def _from_text(block: pl.DataFrame) -> pl.DataFrame:
-    """Most cells are plain numbers. Only where some are not is each distinct text read as people write numbers."""
+    """In the columns where some cells are not plain numbers, each distinct text is read as people write numbers."""
     words = pl.selectors.by_name(*_WORDS, require_all=False)
     typed = block.with_columns((~words).cast(pl.Float64, strict=False))
     odd = [text for text in block.drop(words) if text.null_count() < typed[text.name].null_count()]
@@ -199,17 +208,17 @@ def _number(text: str, plain: float | None, mark: str | None) -> float | None:
     return value if isinstance(value, float) else plain
 
 
-def _from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
+def _from_cells(name: str, cells: NDArray[Any]) -> pl.Series:
+    if name in _WORDS:
+        return pl.Series(name, list(map(_word, cells)), dtype=pl.String)
     try:
-        return pl.Series(name, cells, dtype=pl.String if name in _WORDS else pl.Float64)
-    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
-        if name in _WORDS:
-            return pl.Series(name, list(map(_word, cells)), dtype=pl.String)
+        return pl.Series(name, cells.astype(float), nan_to_null=True)
+    except (TypeError, ValueError, OverflowError):
         return as_numbers(pl.Series(name, list(map(str, cells)), dtype=pl.String))
 
 
 def _word(cell: object) -> str | None:
-    if isinstance(cell, float):
+    if isinstance(cell, float | np.floating):
         return f"{cell:.0f}" if cell.is_integer() else str(cell) if np.isfinite(cell) else None
     return str(cell) if isinstance(cell, str | int) else None
 
@@ -218,17 +227,18 @@ def _typed(block: pl.DataFrame) -> pl.DataFrame:
     def typed(column: pl.Series) -> pl.Series:
         if column.name not in _WORDS:
             return as_numbers(column)
-        return _from_cells(column.name, column.to_list()) if column.dtype.is_float() else column.cast(pl.String)
+        return _from_cells(column.name, column.to_numpy()) if column.dtype.is_float() else column.cast(pl.String)
 
     return pl.DataFrame([typed(column) for column in block])
 
 
 def _stacked(blocks: Iterable[pl.DataFrame], names: Iterable[str]) -> pl.DataFrame:
-    parts, num_rows = [], 0
+    parts: list[pl.DataFrame] = []
+    num_rows = num_compact = 0
     for block in blocks:
-        parts.append(_compact(block) if num_rows else block)
-        if len(parts) == 2:
-            parts[0] = _compact(parts[0])
+        parts.append(block)
+        if num_rows > _ROOMY_ROWS:
+            parts[num_compact:], num_compact = map(_compact, parts[num_compact:]), len(parts)
         if (num_rows := num_rows + block.height) > MAX_VISITS:
             raise InputError(f"A batch is limited to {MAX_VISITS:,} visits; split it by person.")
     if not parts:

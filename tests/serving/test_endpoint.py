@@ -17,6 +17,7 @@ from nigra.etl.ingest import ingest
 from nigra.etl.read import extract, sheets
 from nigra.schemas.instruments import updrs
 from nigra.schemas.mapping_file import parse_mapping
+from nigra.serving import visit_files
 from nigra.serving.bundle import Bundle
 from nigra.serving.endpoint import create_app, jobs, watching
 from nigra.serving.families import PUBLISHED
@@ -136,7 +137,9 @@ def test_every_form_of_mlflows_protocol_gives_the_bundles_own_table(client, bund
         lambda text: text.replace("years", " YEARS ", 1).replace(",,", ",NA,").encode("utf-8-sig") + b"\n,,\n",
     ],
 )
-def test_csv_as_spreadsheets_save_it(client, bundle, visits, change):
+def test_csv_as_spreadsheets_save_it(client, bundle, visits, change, monkeypatch):
+    monkeypatch.setattr(visit_files, "_BLOCK_BYTES", 4000)
+    monkeypatch.setattr(visit_files, "_ROOMY_ROWS", 50)
     reply = client.post("/invocations", params=MODEL, content=change(visits.write_csv()), headers=CSV)
     assert_same(rows(reply, "predictions"), bundle.predict(visits))
 
@@ -238,6 +241,7 @@ def test_a_job_gives_the_same_table_in_every_format_however_it_is_sharded(client
         with monkeypatch.context() as patch:
             patch.setattr(lineup, "SHARD_VISITS", 90 if job == "/jobs/visits" else 400)
             patch.setattr(sheets, "_BLOCK_BYTES", 2000)
+            patch.setattr(visit_files, "_BLOCK_ROWS", 50)
             patch.setattr(extract, "_LONG", 100)
             patch.setattr(result_module, "ROWS_AT_ONCE", 70)
             patch.setattr(result_module, "MOST_IN_MEMORY", 100)
