@@ -31,7 +31,7 @@ _STYLE = {
 }
 _PIXELS_AN_INCH = 103  # on the page, so that a full figure fills its column
 _FIGURES = re.compile(r"[(<>]? ?[-+]?\d(?:[-+\d.,%()\[\]\s]|to)*")
-_SHORT, _LONGEST_PRINTED = 25, 80  # rows
+_SHORT, _LONGEST_PRINTED = 25, 60  # rows
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _texts(column: pl.Series) -> list[str]:
     if not column.dtype.is_numeric():
         return ["" if cell is None else str(cell) for cell in column]
     values = column.cast(pl.Float64).fill_nan(None)
-    decimals = next((digits for digits in range(4) if (values.round(digits) == values).all()), None)
+    decimals = next((digits for digits in range(3) if (values.round(digits) == values).all()), None)
 
     def text(value: float) -> str:
         return f"{value:z.4g}" if decimals is None and abs(value) < 1000 else f"{value:z,.{decimals or 0}f}"

@@ -11,7 +11,7 @@ from scipy.stats import gaussian_kde
 from nigra.models.ltjmm import trajectories
 from nigra.models.ltjmm.model import LTJMM
 from nigra.serving.report.drawing import by_cohort, correlation_plot
-from nigra.serving.report.parts import Plot, Table
+from nigra.serving.report.parts import Plot, Table, decimals_for
 
 FEWEST_FOR_DENSITY = 5
 
@@ -45,7 +45,7 @@ def _tables(model: LTJMM) -> Iterator[Table]:
 
 def _rounded(estimate: float, lower: float, upper: float) -> list[str]:
     """The estimate and its interval, rounded so that the interval's width keeps two digits."""
-    style = f"z.{max(0, 1 - int(np.floor(np.log10(upper - lower))))}f"
+    style = f"z.{decimals_for(lower, upper)}f"
     return [f"{estimate:{style}}", f"({lower:{style}}, {upper:{style}})"]
 
 

@@ -17,7 +17,7 @@ from nigra.serving.report.drawing import (
     profiles,
     some_people,
 )
-from nigra.serving.report.parts import Plot, Table
+from nigra.serving.report.parts import Plot, Table, p_value
 from nigra.serving.report.scored import Scored
 
 PROFILES = 50
@@ -38,11 +38,8 @@ def exhibits(scored: Scored) -> Iterator[Plot | Table]:
     ]
 
     baseline = pl.DataFrame(description.baseline_table(visits, ["baseline_age", "female", *outcomes], "cohort"))
-    rounded = (
-        pl.when(pl.col("p_value") < 0.001).then(pl.lit("< 0.001")).otherwise(pl.col("p_value").round(3).cast(pl.String))
-    )
-    p_value = pl.when(pl.col("variable").is_first_distinct()).then(rounded)
-    baseline = baseline.with_columns(p_value.alias("ANOVA p")).drop("p_value")
+    once = pl.when(pl.col("variable").is_first_distinct()).then(p_value("p_value"))
+    baseline = baseline.with_columns(once.alias("ANOVA p")).drop("p_value").rename({"se": "SE"})
     yield Table("The measures at baseline, by diagnostic group", baseline, folded=True)
     percentiles = pl.DataFrame(description.percentile_table(visits, outcomes, "cohort"))
     yield Table(
