@@ -241,9 +241,10 @@ def _stacked(blocks: Iterable[pl.DataFrame], names: Iterable[str]) -> pl.DataFra
             parts[num_compact:], num_compact = map(_compact, parts[num_compact:]), len(parts)
         if (num_rows := num_rows + block.height) > MAX_VISITS:
             raise InputError(f"A batch is limited to {MAX_VISITS:,} visits; split it by person.")
+    pa.default_memory_pool().release_unused()
     if not parts:
         return pl.DataFrame(schema={name: pl.String if name in _WORDS else pl.Float64 for name in names})
-    return pl.concat(parts, how="vertical_relaxed")
+    return pl.concat(parts, how="vertical_relaxed", rechunk=False)
 
 
 def _compact(block: pl.DataFrame) -> pl.DataFrame:

@@ -103,6 +103,7 @@ def _shard_of_each(visits: pl.DataFrame, snapshot: Snapshot | None) -> np.ndarra
     ids = visits.select("participant_id")
     people = ids.group_by("participant_id", maintain_order=True).len()
     may_be_known = people["participant_id"].str.contains(":", literal=True).fill_null(False) & bool(snapshot)
-    people = people.with_columns(shard_numbers(people["len"] + STORED_VISITS * may_be_known.cast(pl.UInt32)))
+    # The whole batch is in memory beside its shards, so they are half the usual size.
+    people = people.with_columns(shard_numbers(2 * people["len"] + STORED_VISITS * may_be_known.cast(pl.UInt32)))
     numbers = ids.join(people, "participant_id", nulls_equal=True, maintain_order="left")["shard"]
     return (numbers.rank("dense").cast(pl.Int32) - 1).to_numpy()
