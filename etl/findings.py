@@ -1,6 +1,6 @@
 """Everything rejected, repaired, ignored or doubtful, by file and line. A finding never quotes a cell."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -43,8 +43,9 @@ class Findings:
         if places.height:
             self._append(finding, places.select("file", "line"), int(finding.costs_row))
 
-    def add_lines(self, finding: Finding, file: str, lines: Iterable[int]) -> None:
-        self.add(finding, pl.DataFrame({"line": lines}, {"line": pl.Int64}).with_columns(file=pl.lit(file)))
+    def add_lines(self, finding: Finding, file: str, lines: Collection[int]) -> None:
+        if len(lines):
+            self.add(finding, pl.DataFrame({"line": lines}, {"line": pl.Int64}).with_columns(file=pl.lit(file)))
 
     def add_file(self, finding: Finding, file: str, rows: int = 0) -> None:
         """Record `finding` once for a file, or for `rows` of its rows that go unused."""

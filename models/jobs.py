@@ -7,7 +7,7 @@ from typing import Any
 from joblib import Parallel, delayed
 
 
-def spread[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> list[Result]:
+def run_jobs[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> list[Result]:
     """`function` of each job's arguments, in order.
 
     The jobs run on this machine's cores, or on a cluster's under `joblib.parallel_config(backend="dask")`. So each

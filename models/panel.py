@@ -60,6 +60,18 @@ class Panel:
         ends = np.flatnonzero(np.append((np.diff(self.person) != 0) | (np.diff(self.years) != 0), True))
         return ends[np.searchsorted(ends, np.arange(len(self)))]
 
+    def rows_before(self, later: Self) -> Ints:
+        """For each row of `later`, its person's last row here up to that time; -1 if there is none."""
+        kinds = [panel.table["participant_id"].dtype for panel in (self, later)]
+        is_whole, is_numeric = all(kind.is_integer() for kind in kinds), all(kind.is_numeric() for kind in kinds)
+        kind = pl.Int128 if is_whole else pl.Float64 if is_numeric else pl.String
+        asked, seen = (
+            pl.DataFrame({"id": panel.table["participant_id"].cast(kind), "years": panel.years})
+            for panel in (later, self)
+        )
+        found = asked.join_asof(seen.with_row_index(), on="years", by="id", check_sortedness=False)
+        return found["index"].cast(pl.Int64).fill_null(-1).to_numpy()
+
     def matrix(self, names: Sequence[str]) -> Floats:
         """The named columns as a (rows, columns) matrix, with NaN where a value is missing."""
         return numbers(self.table, names)

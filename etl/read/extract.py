@@ -84,6 +84,8 @@ class _Reading:
             pa.default_memory_pool().release_unused()  # or Arrow keeps several times the largest file
         self._refuse_misfits()
         extracts = [self.found[mapping.source] for mapping in self.mappings if mapping.source in self.found]
+        for extract in extracts:
+            extract.frames = _merged(extract.frames)
         for name in self.passed_over:
             extracts[0].findings.add_file(UNKNOWN_FILE, name)
         return extracts
@@ -144,6 +146,16 @@ class _Reading:
             raise NothingRecognisedError(
                 f"No file has the columns of a table of {sources}{hint}; give a --mapping that fits your files."
             )
+
+
+def _merged(frames: Sequence[pl.DataFrame | pl.LazyFrame]) -> list[pl.DataFrame | pl.LazyFrame]:
+    """Short frames with the same columns as one, since harmonising has a fixed cost for each."""
+    alike: dict[object, list[pl.DataFrame]] = {}
+    for frame in frames:
+        if isinstance(frame, pl.DataFrame):
+            alike.setdefault(tuple(frame.schema.items()), []).append(frame)
+    joined = (pl.concat(parts, rechunk=len(parts) > 1) for parts in alike.values())
+    return [*joined, *(frame for frame in frames if isinstance(frame, pl.LazyFrame))]
 
 
 def _kind(fit: Fit) -> object:

@@ -114,7 +114,8 @@ class RowReader:
         """A row needs its person and, if it belongs to a visit, what identifies that visit."""
         is_placed = pl.repeat(True, rows.height, eager=True)
         for role in ("participant", "label" if self.fit.mapping.schedule else "time"):
-            if role in rows.columns and (lost := rows.filter(is_placed & rows[role].is_null())).height:
+            if role in rows.columns and (is_lost := is_placed & rows[role].is_null()).any():
+                lost = rows.filter(is_lost)
                 column = self.table.roles[role][0].column
                 self.findings.add(NO_KEY.about(column or role), lost)
                 self.columns.note_fault(column, lost["line"][0], "empty")

@@ -154,7 +154,9 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
     try:
         columns = pyarrow.csv.read_csv(
             pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=min(len(content) + 1, _BLOCK_BYTES)
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
             ),

@@ -13,7 +13,7 @@ from nigra.models.evaluation.baselines import Rules, learn_rules
 from nigra.models.evaluation.crps import LEVELS, QUANTILES, SCORES, crps
 from nigra.models.evaluation.questions import SHOWN, Questions, long, shuffled
 from nigra.models.frames import Floats, Frame, like
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 from nigra.models.panel import KEYS, Panel
 
 MODEL = "model"
@@ -41,7 +41,7 @@ def cross_validate(model: Any, visits: Frame, folds: int = 5, shown: Sequence[in
         raise InputError("folds must be at least 2, and at most the number of people.")
     masks = (pl.col("participant_id").is_in(people.gather_every(folds, fold).implode()) for fold in range(folds))
     jobs = [(clone(model), table.filter(~mask), table.filter(mask), shown) for mask in masks]
-    return like(pl.concat(spread(_fold, jobs)), visits)
+    return like(pl.concat(run_jobs(_fold, jobs)), visits)
 
 
 def _fold(model: Any, training: pl.DataFrame, test: pl.DataFrame, shown: Sequence[int]) -> pl.DataFrame:
@@ -94,7 +94,7 @@ def _answers(model: Any, questions: Questions) -> pl.DataFrame:
         for rows in (questions.shown, questions.at)
     )
     none = {"participant_id": pl.Int64, "years": pl.Float64, "outcome": pl.String} | dict.fromkeys(LEVELS, pl.Float64)
-    return pl.concat([pl.DataFrame(schema=none), *spread(_ask, [(model, shown[key], at[key]) for key in at])])
+    return pl.concat([pl.DataFrame(schema=none), *run_jobs(_ask, [(model, shown[key], at[key]) for key in at])])
 
 
 def _ask(model: Any, shown: pl.DataFrame, at: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from pydantic import StrictFloat, TypeAdapter, ValidationError
 from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError
+from nigra.models import settings
 from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.forecaster.dynamics import Dynamics
@@ -18,8 +19,6 @@ from nigra.models.forecaster.reading import Reader
 from nigra.models.forecaster.scoring import Scorer
 from nigra.models.forecaster.training import train, with_best_links
 from nigra.models.frames import Frame, as_kind, kind_of
-from nigra.models.ltjmm import settings
-from nigra.models.ltjmm.model import LTJMM
 from nigra.models.panel import Panel
 
 _FOLLOW_UP_LEVEL, _FOLLOW_UP_SLACK = (
@@ -141,7 +140,7 @@ class Forecaster(Model):
         return {name: float(value) for name, value in {"converged": self.converged_, **self.counts_}.items()}
 
     def _check_settings(self) -> None:
-        settings.check(LTJMM(self.outcomes).get_params() | self.get_params())  # for the settings that the two share
+        settings.check(self.get_params())
         if not isinstance(self.years_ahead, Real) or not 0 <= self.years_ahead < np.inf:
             raise InputError("years_ahead must be a number of years, such as 1 or 0.5.")
         try:

@@ -14,7 +14,6 @@ from nigra.models.forecaster.links import USUAL_SDS
 from nigra.models.forecaster.reading import Read, Reader
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
-from nigra.models.ltjmm.scoring import _last_rows
 from nigra.models.panel import KEYS, Panel
 
 type Masks = dict[str, Bools]
@@ -60,7 +59,7 @@ class Scorer:
 
     def forecast(self, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
         panel, future = self.reader.panel(visits), Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names)
-        read, last = self.reader.read(panel), _last_rows(panel, future)
+        read, last = self.reader.read(panel), panel.rows_before(future)
         known = np.flatnonzero(last >= 0)
         known = known[np.argsort(last[known], kind="stable")]
         after, given = last[known], self.reader.given(future)[known]

@@ -12,7 +12,7 @@ from nigra.models.forecaster.reading import Reader
 from nigra.models.forecaster.search import ROUNDS, Mode, climb
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Floats, Ints
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 from nigra.models.ltjmm.scales import MIN_PEOPLE
 from nigra.models.panel import Panel
 
@@ -39,7 +39,7 @@ def with_best_links(reader: Reader, panel: Panel) -> Reader:
         rows = np.flatnonzero(~np.isnan(values))
         rows = rows[np.lexsort((values[rows], series.time[rows], series.person[rows]))]
         jobs.append((link, replace(series[rows], values=values[rows, None])))
-    return replace(reader, links=dict(zip(reader.links, spread(_best_link, jobs), strict=True)))
+    return replace(reader, links=dict(zip(reader.links, run_jobs(_best_link, jobs), strict=True)))
 
 
 def _best_link(link: Link, raw: Series) -> Link:
@@ -70,7 +70,7 @@ def train(series: Series, rng: np.random.Generator) -> Fit:
     sizes = np.diff(series.starts)
     fold = (np.lexsort((rng.random(len(sizes)), sizes)).argsort() % FOLDS).repeat(sizes)
     mode = climb(posterior, posterior.start())
-    modes = spread(_refit, [(series[fold != number], knots, mode.vector) for number in range(FOLDS)])
+    modes = run_jobs(_refit, [(series[fold != number], knots, mode.vector) for number in range(FOLDS)])
     folds = [posterior.dynamics(each.vector) for each in modes]
 
     earlier, later, weights = pairs(series, rng)

@@ -8,6 +8,7 @@ personal effects, and one drug effect for all states, estimated against each per
 import numpy as np
 from scipy.linalg import null_space
 
+from nigra.errors import UnsupportedDataError
 from nigra.models.frames import Floats
 from nigra.models.hmm.linalg import multiply_each
 from nigra.models.hmm.sequences import Sequences
@@ -25,6 +26,10 @@ def progression_axes(data: Sequences) -> Floats:
     x = _posterior_means(data)
     slope, drug = _trends(data, x)
     slope -= DRUG_DISCOUNT * drug * (drug @ slope) / (drug @ drug + 1e-300)
+    if not np.linalg.norm(slope) > 0:
+        raise UnsupportedDataError(
+            "Nothing that sets the patients apart changes with time; add features or people, or set contrast=None."
+        )
     others = null_space(slope[None])
     means = _person_means(data, x) @ others
     return np.column_stack([slope / np.linalg.norm(slope), others @ np.linalg.eigh(means.T @ means)[1]])

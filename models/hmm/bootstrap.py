@@ -14,7 +14,7 @@ from nigra.models.hmm.evidence import Readout
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.search import finish
 from nigra.models.hmm.sequences import Sequences, members
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 
 RESAMPLES = 24
 ITERATIONS = 25
@@ -28,7 +28,7 @@ def resample(fit: Fit, data: Sequences, shape: Shape, rng: np.random.Generator) 
     start = finish(fit.parameters, data, shape, ITERATIONS)
     samples = [rng.integers(data.num_people, size=data.num_people) for _ in range(RESAMPLES)]
     whole = start.parameters, start.posterior.weights, replace(data), shape
-    return spread(_refit, [(*whole, people) for people in samples])
+    return run_jobs(_refit, [(*whole, people) for people in samples])
 
 
 def _refit(start: Parameters, weights: Floats, data: Sequences, shape: Shape, people: Ints) -> Parameters:

@@ -38,7 +38,7 @@ def look_ahead(
     stated = dose_values(at, reader.dose)
     if (stated < 0).any():
         raise InputError(f"Column {reader.dose!r} of `at` holds a negative dose; correct it or leave it missing.")
-    latest = _latest_visits(history, at)
+    latest = history.rows_before(at)
     values, measures = np.full((len(at), width), np.nan), np.zeros((len(reader.features), len(at)), dtype=bool)
     reasons: dict[str, Bools] = {}
     flags: dict[str, Bools] = {}
@@ -68,18 +68,6 @@ def look_ahead(
     values = values[np.argsort(at.order)]
     values[notes["reason"].is_not_null().to_numpy()] = np.nan
     return values, notes.drop("row")
-
-
-def _latest_visits(history: Panel, at: Panel) -> Ints:
-    """For each row of `at`, the person's last visit up to then, or -1."""
-    numeric = all(panel.table["participant_id"].dtype.is_numeric() for panel in (history, at))
-    whole = all(panel.table["participant_id"].dtype.is_integer() for panel in (history, at))
-    kind = pl.Int128 if whole else pl.Float64 if numeric else pl.String
-    wanted, visits = (
-        pl.DataFrame({"id": panel.table["participant_id"].cast(kind), "years": panel.years}) for panel in (at, history)
-    )
-    joined = wanted.join_asof(visits.with_row_index(), on="years", by="id", check_sortedness=False)
-    return joined["index"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _doses(reading: Reading, last: Ints, stated: Floats) -> Floats:

@@ -21,7 +21,7 @@ from nigra.models.hmm.linalg import multiply_each
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.sequences import Sequences
 from nigra.models.hmm.variational import converge, infer
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 
 SEARCH_PATTERNS = 12
 SEARCH_PEOPLE = 1000
@@ -87,7 +87,7 @@ class Search:
             if states in counts:
                 # Each start needs a copy of the data for its own scratch arrays.
                 copies = (Search(replace(self.data), self.shape, rng) for rng in self.rng.spawn(starts * (states > 1)))
-                drawn = spread(Search.start, [(search, single, states) for search in copies])
+                drawn = run_jobs(Search.start, [(search, single, states) for search in copies])
                 yield self.refine(self.best_of([*leaders, *drawn])) if states > 1 else single
 
     def refine(self, best: Fit) -> Fit:

@@ -10,7 +10,7 @@ from nigra.models.hmm.em import Shape
 from nigra.models.hmm.filtering import run_filter
 from nigra.models.hmm.search import Search
 from nigra.models.hmm.sequences import Sequences
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 
 FOLDS = 5
 
@@ -43,7 +43,7 @@ def cross_validate(
         )
         for mask, own in zip(masks, rng.spawn(FOLDS), strict=True)
     ]
-    for mask, held_out in zip(masks, spread(_held_out, jobs), strict=True):
+    for mask, held_out in zip(masks, run_jobs(_held_out, jobs), strict=True):
         scores[:, mask] = held_out
     totals = scores.sum(axis=1)
     error = (scores - scores[totals.argmax()]).std(axis=1) * np.sqrt(data.num_people)

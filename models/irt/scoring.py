@@ -65,7 +65,7 @@ class Scorer:
 
     def forecast(self, at: Frame, levels: dict[str, float] = BANDS) -> Frame:
         history, times = self.history, Panel.of(at, optional=["age", START])
-        last = history.row_at(self._people(times), times.years)
+        last = history.panel.rows_before(times)
         # `at` fills in an age or a start of treatment that the visits lack, and so can ask about a planned one.
         age, planned = times.matrix(["age", START]).T
         start, baseline_age = history.start(last), history.age_at_baseline(last)
@@ -106,17 +106,6 @@ class Scorer:
     def _exam_flags(self, exam: Ints, severities: dict[str, Severity]) -> dict[str, Bools]:
         unseen = [model.unseen(self.history.exams.values(model.names)) for model in self.dimensions.values()]
         return severity_flags(severities) | {UNSEEN: np.append(np.logical_or(*unseen), False)[exam]}
-
-    def _people(self, times: Panel) -> Ints:
-        """Who each row of `times` is in the history; -2, which is nobody, if they are not there."""
-        known = self.history.panel.table["participant_id"].gather(self.history.panel.starts[:-1])
-        asked = times.table["participant_id"]
-        if not (known.dtype.is_integer() and asked.dtype.is_integer()):
-            common = pl.Float64 if known.dtype.is_numeric() and asked.dtype.is_numeric() else pl.String
-            known, asked = known.cast(common), asked.cast(common)
-        people = known.to_frame().with_row_index("person")
-        found = asked.to_frame().join(people, on="participant_id", how="left", maintain_order="left")
-        return found["person"].cast(pl.Int64).fill_null(-2).to_numpy()
 
     def _outlook(
         self, last: Ints, years: Floats, start: Floats, baseline_age: Floats, levels: dict[str, float] = BANDS

@@ -8,10 +8,11 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models import settings
 from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.frames import Frame, as_kind, kind_of
-from nigra.models.ltjmm import laplace, scoring, settings, training
+from nigra.models.ltjmm import laplace, scoring, training
 from nigra.models.ltjmm.cohort import MIN_REPEATED
 from nigra.models.ltjmm.diagnostics import Diagnostics, flat_outcomes
 from nigra.models.ltjmm.parameters import Effects, Parameters

@@ -18,7 +18,7 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
 from nigra.models.frames import Floats
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 from nigra.models.ltjmm.approximation import Approximation
 from nigra.models.ltjmm.diagnostics import Diagnostics
 from nigra.models.ltjmm.posterior import Density, Posterior
@@ -66,7 +66,7 @@ def sample(
     level, gradients, length, pilot = 0, 0, PILOT, True
     while True:
         leg = posterior, shape, length, TARGET_ACCEPT[level]
-        legs = spread(_run, [(*leg, start, int(rng.integers(2**63))) for start in shape.white(positions)])
+        legs = run_jobs(_run, [(*leg, start, int(rng.integers(2**63))) for start in shape.white(positions)])
         points = np.hstack([kept, shape.points(np.array([leg.points for leg in legs]))])
         divergences = sum(leg.divergences for leg in legs)
         gradients += sum(leg.gradients for leg in legs)

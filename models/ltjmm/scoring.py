@@ -40,7 +40,7 @@ def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str,
     complete = columns.complete(panel)
     cohort = columns.cohort(panel, complete)
     future = Panel.of(columns_of(at, KEYS, columns.covariates), columns.covariates)
-    last = _last_rows(panel, future)
+    last = panel.rows_before(future)
     known = np.append(panel.seen(complete[:, None])[:, 0], False)[last]
     covariates = future.matrix(columns.covariates)
     held = _last_known(panel, columns.covariates)[last[known]]
@@ -124,16 +124,6 @@ def _evidence(
 
 def _unlike(names: list[str], unusual: Bools) -> Masks:
     return {f"{name} is unlike the training data": mask for name, mask in zip(names, unusual.T, strict=True)}
-
-
-def _last_rows(panel: Panel, future: Panel) -> Ints:
-    """For each row of `future`, its person's last row of `panel` up to that time; -1 if there is none."""
-    ids = pl.concat([each.table.select("participant_id") for each in (panel, future)], how="vertical_relaxed")
-    ids = ids if ids.dtypes[0].is_numeric() else ids.cast(pl.String)
-    keys = ids.with_columns(years=np.concatenate([panel.years, future.years])).with_row_index("row")
-    seen, asked = (part.sort("years", "row") for part in (keys[: len(panel)], keys[len(panel) :]))
-    found = asked.join_asof(seen, on="years", by="participant_id", check_sortedness=False).sort("row")
-    return found["row_right"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _last_known(panel: Panel, names: list[str]) -> Floats:

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.base import Model
 from nigra.models.frames import Floats, Frame, like
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 
 FOLDS = 2  # each fit sees only half of the people, which errs toward a smaller gain
 
@@ -33,7 +33,7 @@ def cross_fitted_stage(model: Model, training: Frame, visits: Frame) -> Frame:
         for fold, mask in zip(folds, masks, strict=True)
         if mask.any()
     ]
-    for mask, theirs in zip(filter(np.any, masks), spread(_by_a_refit, jobs), strict=True):
+    for mask, theirs in zip(filter(np.any, masks), run_jobs(_by_a_refit, jobs), strict=True):
         stages[mask] = theirs
     if "num_states" in model.get_params():
         stage = pl.Series("state", stages.argmax(axis=1) + 1).set(pl.Series(np.isnan(stages[:, 0])), None)

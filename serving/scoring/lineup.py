@@ -10,7 +10,7 @@ import polars as pl
 from joblib import effective_n_jobs
 
 from nigra.errors import InputError
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 from nigra.models.panel import KEYS
 from nigra.serving.bundle import Bundle, with_flags, with_refusals
 from nigra.serving.families import FAMILIES, PUBLISHED
@@ -116,7 +116,7 @@ class Lineup:
     def _scored(self, shards: Iterable[Shard]) -> Iterator[tuple[Shard, list[tuple[pl.DataFrame, Counts]]]]:
         bundles = list(self.bundles.values())
         for wave in batched(shards, effective_n_jobs(-1)):
-            results = spread(_score_shard, [(bundles, shard.tables) for shard in wave])
+            results = run_jobs(_score_shard, [(bundles, shard.tables) for shard in wave])
             wave = tuple(replace(shard, tables=[]) for shard in wave)
             yield from zip(wave, results, strict=True)
 

@@ -11,7 +11,7 @@ from nigra.flows import cluster
 from nigra.flows.cluster import on_cluster
 from nigra.models import LTJMM, Forecaster, ProgressiveHMM
 from nigra.models.evaluation import cross_validate
-from nigra.models.jobs import spread
+from nigra.models.jobs import run_jobs
 from nigra.serving.registry import Registry
 from nigra.serving.scoring import lineup, score_stored
 from nigra.serving.training import train
@@ -82,9 +82,9 @@ def test_scoring_shards(both_ways, workspace, download, tmp_path, monkeypatch):
 
 def test_a_failed_job_raises_here_and_leaves_no_data_in_the_clusters_logs(servers, workspace, markers):
     with on_cluster(workspace), pytest.raises(ValueError, match=markers.name):
-        spread(float, [(markers.name,), (markers.value,)])
+        run_jobs(float, [(markers.name,), (markers.value,)])
     with on_cluster(workspace), pytest.raises(InputError, match="participant_id"):
-        spread(LTJMM(OUTCOMES).fit, [(pl.DataFrame({"id": [markers.id]}),)] * 2)
+        run_jobs(LTJMM(OUTCOMES).fit, [(pl.DataFrame({"id": [markers.id]}),)] * 2)
     assert not any(marker in process.log.read_text() for process in servers[1] for marker in vars(markers).values())
 
 

@@ -41,19 +41,22 @@ def score(
     from nigra.etl.ingest import load_mapping
     from nigra.etl.output import check_destination, write_table
     from nigra.etl.read.files import find_files
+    from nigra.flows.cluster import on_cluster
     from nigra.serving.registry import Registry
     from nigra.serving.scoring import score, score_harmonised
 
     check_destination(out)
     if out.resolve() in (path.resolve() for path in paths):
         raise InputError(f"{out} is one of the files to score; name another with --out.")
-    if harmonised:
-        if len(paths) > 1 or not paths[0].is_file() or mapping or name:
-            raise InputError("--harmonised takes one file that exists, and no --mapping or --name.")
-        scores = score_harmonised(Registry(open_workspace(context, workspace)), paths[0], model)
-    else:
-        files = find_files(paths)
-        scores = score(Registry(open_workspace(context, workspace)), files, load_mapping(mapping), name, model)
+    if harmonised and (len(paths) > 1 or not paths[0].is_file() or mapping or name):
+        raise InputError("--harmonised takes one file that exists, and no --mapping or --name.")
+    files = [] if harmonised else find_files(paths)
+    registry = Registry(open_workspace(context, workspace))
+    with on_cluster(registry.workspace):
+        if harmonised:
+            scores = score_harmonised(registry, paths[0], model)
+        else:
+            scores = score(registry, files, load_mapping(mapping), name, model)
     write_table(scores.slices(), out)
     for source in scores.sources:
         say_account(source)

@@ -1,4 +1,4 @@
-"""Checks of the model's settings."""
+"""Checks of the settings that the models of trajectories have. Each model has only some of them."""
 
 from collections.abc import Collection, Mapping
 from numbers import Integral
@@ -17,7 +17,7 @@ LEAST = {"chains": 2, "draws": 100, "max_draws": 100, "seed": 0}
 
 def check(settings: Mapping[str, Any]) -> None:
     for setting in ("outcomes", "lower_is_worse", "covariates", "variance_covariates"):
-        names = settings[setting]
+        names = settings.get(setting, ())
         # A set has no order, and the order of the outcomes is part of the model.
         listed = isinstance(names, Collection) and not isinstance(names, str | set | frozenset)
         if not listed or not all(isinstance(name, str) for name in names):
@@ -28,13 +28,13 @@ def check(settings: Mapping[str, Any]) -> None:
         raise InputError("outcomes is empty; name at least one column.")
     if strangers := set(settings["lower_is_worse"]) - outcomes:
         raise InputError(f"lower_is_worse names {min(strangers)!r}, which is not among the outcomes; correct it.")
-    if both := outcomes & {*settings["covariates"], *settings["variance_covariates"]}:
+    if both := outcomes & {*settings["covariates"], *settings.get("variance_covariates", ())}:
         raise InputError(f"{min(both)!r} is both an outcome and a covariate; keep it as one of them.")
-    if not isinstance(settings["group"], str | None):
+    if not isinstance(settings.get("group"), str | None):
         raise InputError("group must be the name of one column, or None.")
     for setting, choices in CHOICES.items():
-        if settings[setting] not in choices:
+        if setting in settings and settings[setting] not in choices:
             raise InputError(f"{setting} must be {' or '.join(map(repr, choices))}.")
     for setting, least in LEAST.items():
-        if not isinstance(settings[setting], Integral) or settings[setting] < least:
+        if not isinstance(number := settings.get(setting, least), Integral) or number < least:
             raise InputError(f"{setting} must be a whole number of at least {least}.")
