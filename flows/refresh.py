@@ -28,7 +28,7 @@ def refresh(root: Path, paths: list[str], mapping: Path | None = None, name: str
     log_plainly()
     workspace = Workspace(root)
     job = Refresh(workspace, paths, mapping, name)
-    with workspace.lock("refresh"):
+    with workspace.lock("refresh"), job.noting_failure():
         patient(ingest_news, workspace)(root, paths, mapping, name)
         if job.is_finished:
             log.info(UNCHANGED)

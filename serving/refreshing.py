@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -11,7 +13,7 @@ from typing import Literal, Self
 from pydantic import ValidationError
 
 import nigra
-from nigra.errors import InputError, UnavailableError
+from nigra.errors import InputError, UnavailableError, safe_message
 from nigra.etl.inbox import Inbox
 from nigra.etl.ingest import ingest, is_url, load_mapping
 from nigra.etl.snapshot import Snapshot
@@ -62,13 +64,25 @@ class Refresh:
 
     @property
     def is_due(self) -> bool:
-        return self._has_news() or not self.is_finished
+        return self._has_news() or not self.is_finished or self._failure_note.exists()
 
     @property
     def is_finished(self) -> bool:
         """Whether the current snapshot has been trained on, scored and reported."""
         progress, snapshot = Progress.of(self.workspace), Snapshot.current(self.workspace)
         return (progress.snapshot, progress.settings) == (snapshot.id, self._settings_digest())
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Leave word of a failure among the reports, where it is looked for, until a run succeeds."""
+        note = self._failure_note
+        try:
+            yield
+        except Exception as error:
+            with suppress(OSError), replacing(note) as draft:  # the disk may be what failed
+                draft.write_text(f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC: {safe_message(error)}\n", encoding="utf-8")
+            raise
+        note.unlink(missing_ok=True)
 
     def ingest(self) -> None:
         """Publish the inbox if it has changed, once it is at rest and unless it looks incomplete."""
@@ -103,6 +117,10 @@ class Refresh:
 
     def finish(self, snapshot: Snapshot) -> None:
         Progress.of(self.workspace).save(self.workspace, snapshot=snapshot.id, settings=self._settings_digest())
+
+    @property
+    def _failure_note(self) -> Path:
+        return self.workspace.folder("reports") / "REFRESH-FAILED.txt"
 
     def _has_news(self) -> bool:
         if not self.inbox.filled():

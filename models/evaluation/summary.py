@@ -57,7 +57,7 @@ def compare(forecasts: Frame, others: Frame) -> Frame:
 
 
 def _means(rows: pl.DataFrame, figures: Mapping[str, bool]) -> pl.DataFrame:
-    """Each figure's mean by outcome and over all. `figures` says whether each is in the outcome's units, or is a share."""
+    """Each figure's mean by outcome and over all. `figures` says whether each has units, or is a share."""
     rows = rows.filter(pl.col("participant_id").n_unique().over("outcome") >= FEWEST_PEOPLE)
     ends = ("", "_lower", "_upper")
     if rows.is_empty():

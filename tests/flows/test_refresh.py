@@ -165,10 +165,12 @@ def test_a_passing_fault_is_retried_and_a_failed_model_holds_back_no_other(first
     assert refresh.returncode == 1
     assert "hmm failed. num_states" in messages.splitlines()[-1]
     assert messages.count("Fitting Progressive HMM") == 1
+    assert "hmm failed" in (root / "reports/REFRESH-FAILED.txt").read_text()
     (root / "nigra.toml").write_text(good)
     resumed = run(root, *command).stderr
     assert resumed.count("Fitting") == 1
     assert "ltjmm/2 already has this data" in resumed
+    assert not (root / "reports/REFRESH-FAILED.txt").exists()
 
 
 def test_markers_reach_no_log_or_store_and_a_name_is_kept_nowhere(first, second, markers, run, tmp_path):
