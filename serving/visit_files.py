@@ -75,7 +75,7 @@ def _read_parquet(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
         source = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
         names = _wanted(source.schema_arrow.names, numeric)
         batches = source.iter_batches(_BLOCK_ROWS, columns=list(names), use_threads=False)
-        return _stacked((_typed(pl.DataFrame(batch).rename(names)) for batch in batches), names.values())
+        return _stacked((_typed(_frame(batch).rename(names)) for batch in batches), names.values())
     except (pa.ArrowException, OSError, pl.exceptions.PolarsError):
         raise InputError("This is not a whole Parquet file with plain columns; write it again.") from None
 
@@ -110,9 +110,9 @@ def _read_csv(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
         plain = pa.schema((given, pa.string() if name in _WORDS else pa.float64()) for given, name in names.items())
         for batch in reader:
             try:
-                yield pl.DataFrame(batch.cast(plain)).rename(names)
+                yield _frame(batch.cast(plain)).rename(names)
             except pa.ArrowInvalid:
-                yield _from_text(pl.DataFrame(batch).rename(names))
+                yield _from_text(_frame(batch).rename(names))
 
     try:
         table = _stacked(blocks(), names.values())
@@ -154,6 +154,11 @@ def _matrix(rows: Iterable[Iterable[object]], height: int, width: int) -> NDArra
 
 def _with_plain_ids(visits: pl.DataFrame) -> pl.DataFrame:
     return visits.with_columns(as_text(visits["participant_id"]))
+
+
+def _frame(batch: pa.RecordBatch) -> pl.DataFrame:
+    """Column by column: taken as a whole, a batch stays in memory for as long as any one of its columns does."""
+    return pl.DataFrame([pl.Series(name, batch[name]) for name in batch.schema.names])
 
 
 def _wanted(header: Sequence[str], numeric: Sequence[str]) -> dict[str, str]:
