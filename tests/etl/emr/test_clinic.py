@@ -114,8 +114,12 @@ def test_sqlite_in_chunks_and_twice(folder, check, tmp_path, monkeypatch):
     assert ingest(workspace, [url], mapping)[0].id != snapshot.id
 
 
-def test_postgresql(folder, check, postgres, run, tmp_path):
-    url = f"postgresql://nigra:s3cret@127.0.0.1:{postgres}/postgres"
+@pytest.fixture
+def url(postgres):
+    return f"postgresql://nigra:s3cret@127.0.0.1:{postgres}/postgres"
+
+
+def test_postgresql(folder, check, url, run, tmp_path):
     load(folder, url, "cdm")
     mapping = folder / "omop/mapping.toml"
     check(harmonise(database.read_database(f"{url}?schema=cdm", load_mapping(mapping)), "jost2023"))
@@ -128,14 +132,14 @@ def test_postgresql(folder, check, postgres, run, tmp_path):
     ("change", "message"),
     [
         (("", ""), "no OMOP table person"),
-        (("/postgres?", "/absent?"), "not be opened"),
+        (("/postgres", "/absent"), "not be opened"),
         (("postgresql", "postgre"), "URL"),
         (("://", ":/"), "URL"),
     ],
 )
-def test_a_refusal_does_not_repeat_the_password(postgres, tmp_path, change, message):
+def test_a_refusal_does_not_repeat_the_password(url, tmp_path, change, message):
     with pytest.raises(InputError, match=message) as refusal:
-        ingest(Workspace.create(tmp_path), [postgres.replace(*change)])
+        ingest(Workspace.create(tmp_path), [url.replace(*change)])
     assert "s3cret" not in str(refusal.value)
 
 
