@@ -61,7 +61,7 @@ def score_extracts(root: Path, extracts: Path, out: Path) -> None:
     workspace = Workspace(root)
     with on_cluster(workspace):
         scores = scoring.score(Registry(workspace), find_files([extracts]))
-    write_table(scores.table, out)
+    write_table(scores.slices(), out)
     log.info("%s\nThe scores are in %s.", "\n".join(scores.tally()), out)
 
 

@@ -77,7 +77,7 @@ def score_news(root: Path, snapshot: Path) -> list[str]:
         scores = score_stored(Registry(workspace), current, visit_ids)
     for abandoned in workspace.folder("scores").glob(".refresh-*.draft"):
         abandoned.unlink()
-    write_table(scores.table, out := workspace.folder("scores") / f"refresh-{current.id}.csv")
+    write_table(scores.slices(), out := workspace.folder("scores") / f"refresh-{current.id}.csv")
     lines = [*scores.tally(), f"The scores are in {out.relative_to(root)}, in the workspace."]
     log.info("\n".join(lines))
     return lines
