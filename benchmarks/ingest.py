@@ -3,14 +3,13 @@
 Usage: python benchmarks/ingest.py [PARTICIPANTS ...]
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-NIGRA = Path(sys.executable).with_name("nigra")
+from processes import BIN, measure
+
+NIGRA = BIN / "nigra"
 PANDAS = """
 import sys, pathlib, pandas as pd
 for number, path in enumerate(pathlib.Path(sys.argv[1]).rglob("*.csv")):
@@ -18,16 +17,6 @@ for number, path in enumerate(pathlib.Path(sys.argv[1]).rglob("*.csv")):
     keys = [name for name in ("PATNO", "EVENT_ID", "CLINICAL_EVENT", "INFODT") if name in table]
     table.melt(keys).to_parquet(pathlib.Path(sys.argv[2]) / f"{number}.parquet")
 """
-
-
-def measure(*command):
-    """Seconds and peak GB of one process."""
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[:2]} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024**2
 
 
 print("participants,megabytes,nigra_seconds,nigra_gb,pandas_seconds,pandas_gb,ratio")

@@ -4,6 +4,7 @@ A child's peak memory starts from its parent's size, so this imports nothing lar
 """
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -24,18 +25,18 @@ def measure(*command, **options):
     with TemporaryFile("w+") as messages:
         began = time.perf_counter()
         process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": messages} | options)
-        peak = peak_gb(process)
+        _, peak = cost(process)
         if process.returncode:
             messages.seek(0)
             raise RuntimeError(f"{command} failed: {messages.read()[-2000:]}")
     return time.perf_counter() - began, peak
 
 
-def peak_gb(process):
-    """Wait for `process`, and tell the most memory that it held."""
+def cost(process):
+    """Wait for `process`, and tell its CPU seconds and the most GB that it held."""
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / 1024**2
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024**2
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def server(command, token="", **environment):
             yield client, process
     finally:
         if process.poll() is None:
-            os.killpg(process.pid, 15)
+            os.killpg(process.pid, signal.SIGTERM)
             process.wait()
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import httpx
 import polars as pl
-from serving_parts import copies, endpoint, request, stored_visits
+from processes import endpoint
+from serving_parts import copies, request, stored_visits
 
 from nigra.serving.families import FAMILIES
 from nigra.serving.registry import Registry

@@ -14,7 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
-from serving_parts import BIN, MEDIA_TYPES, copies, cost, endpoint, stored_visits
+from processes import BIN, cost, endpoint
+from serving_parts import MEDIA_TYPES, copies, stored_visits
 
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.registry import Registry

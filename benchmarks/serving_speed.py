@@ -14,7 +14,8 @@ from statistics import median
 
 import polars as pl
 from polars.testing import assert_frame_equal
-from serving_parts import BIN, copies, endpoint, request, server, stored_visits
+from processes import BIN, endpoint, server
+from serving_parts import copies, request, stored_visits
 
 from nigra.serving.families import FAMILIES
 from nigra.serving.registry import Registry

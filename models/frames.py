@@ -56,14 +56,14 @@ def numbers(table: pl.DataFrame, names: Sequence[str]) -> Floats:
         else:
             raise InputError(f"Column {name!r} holds {kind} values; convert it to numbers.")
     if (is_infinite := np.isinf(matrix)).any():
-        name = names[is_infinite.any(axis=0).argmax()]
+        name = names[int(is_infinite.any(axis=0).argmax())]
         raise InputError(f"Column {name!r} holds an infinite value; correct it or leave it missing.")
     return matrix
 
 
 def like(result: pl.DataFrame, given: Frame, *, same_rows: bool = False) -> Frame:
     """`result` as the kind of frame that was `given`; with `same_rows`, under its pandas index too."""
-    if with_nan := [each for each in result if each.dtype.is_float() and np.isnan(each.sum())]:
+    if with_nan := [each for each in result if each.dtype.is_float() and np.isnan(float(each.sum()))]:
         result = result.with_columns(each.fill_nan(None) for each in with_nan)
     if isinstance(given, pl.DataFrame):
         return result

@@ -52,7 +52,7 @@ def with_history(bundle: Bundle, sent: pl.DataFrame, cohorts: list[tuple[Cohort,
     age = pl.coalesce("baseline_age", pl.col("age") - pl.col("years"))
     is_far = age.is_finite() & ((age - theirs["baseline_age"]).abs() > AGE_TOLERANCE)
     signs = sent.select("participant_id", differs=(female == 1 - theirs["female"]) | is_far)
-    is_other = signs.select(pl.any("differs").over("participant_id")).to_series()
+    is_other = signs.select(pl.col("differs").any().over("participant_id")).to_series()
     theirs = theirs.select(pl.when(~is_other).then(pl.all()).name.keep())
     stored = stored.join(sent.filter(is_other), "participant_id", how="anti")
     caution = pl.concat_str(CAUTION, pl.lit(NOT_JOINED), separator="; ", ignore_nulls=True)

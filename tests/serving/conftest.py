@@ -33,3 +33,12 @@ def staged_study(tmp_path_factory):
     train(workspace, ["ltjmm"], {"method": "laplace", "outcomes": ["mds_updrs_total", "scopa_aut"]})
     train(workspace, ["hmm"], {"num_states": 2, "features": ["mds_updrs_3", "scopa_aut"], "contrast": None})
     return workspace
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A small synthetic PPMI, in a workspace that each module has to itself."""
+    folder = tmp_path_factory.mktemp("study")
+    synth.write(folder / "raw", 100)
+    workspace = Workspace.create(folder / "workspace")
+    return workspace, ingest(workspace, [folder / "raw/ppmi"])[0]

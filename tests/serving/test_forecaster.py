@@ -2,23 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nigra import synth
-from nigra.etl.ingest import ingest
 from nigra.serving import training
 from nigra.serving.planning import with_best_source
 from nigra.serving.registry import Registry
 from nigra.serving.report import forecaster
 from nigra.serving.report.parts import Plot, Table
 from nigra.serving.report.scored import Scored
-from nigra.workspace import Workspace
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("forecaster")
-    synth.write(folder / "raw", 100)
-    workspace = Workspace.create(folder / "workspace")
-    return workspace, ingest(workspace, [folder / "raw/ppmi"])[0]
 
 
 @pytest.fixture(scope="module")

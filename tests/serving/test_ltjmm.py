@@ -1,26 +1,15 @@
 import numpy as np
 import pytest
 
-from nigra import synth
 from nigra.errors import InputError, UnsupportedDataError
-from nigra.etl.ingest import ingest
 from nigra.serving import training
 from nigra.serving.recipes.ltjmm import PRESETS
 from nigra.serving.registry import Registry
 from nigra.serving.report import ltjmm
 from nigra.serving.report.parts import Plot
 from nigra.serving.report.scored import Scored
-from nigra.workspace import Workspace
 
 QUICK = {"method": "laplace", "draws": 100}
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ltjmm")
-    synth.write(folder / "raw", 100)
-    workspace = Workspace.create(folder / "workspace")
-    return workspace, ingest(workspace, [folder / "raw/ppmi"])[0]
 
 
 @pytest.fixture(scope="module")
