@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import sqlite3
 import subprocess
 import time
@@ -13,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 from nigra.etl.read.files import find_files
@@ -45,7 +45,7 @@ def start(first, environment):
     def start(root):
         command = ["nigra", "refresh", first.new, "--workspace", root]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes)
+        return subprocess.Popen(command, env=environment, text=True, **pipes)
 
     return start
 
@@ -53,15 +53,24 @@ def start(first, environment):
 @pytest.fixture(scope="module")
 def second(first, start, tmp_path_factory):
     """The second refresh, run twice at once."""
-    root, began = shutil.copytree(first.root, tmp_path_factory.mktemp("second") / "workspace"), time.monotonic()
-    rivals, seconds = [start(root), start(root)], None
-    while seconds is None:
+    root = shutil.copytree(first.root, tmp_path_factory.mktemp("second") / "workspace")
+    rivals, seconds = [start(root), start(root)], 0
+    while all(rival.poll() is None for rival in rivals):
+        seconds = max(seconds, *map(cpu_seconds, rivals))
         time.sleep(0.1)
-        seconds = time.monotonic() - began if any(rival.poll() is not None for rival in rivals) else None
     outputs = [rival.communicate(timeout=600) for rival in rivals]
     assert [rival.returncode for rival in rivals] == [0, 0], outputs
     (scores,) = (root / "scores").glob(f"*{Snapshot.current(Workspace(root)).id}.csv")
     return SimpleNamespace(root=root, outputs=outputs, seconds=seconds, scores=pl.read_csv(scores))
+
+
+def cpu_seconds(process):
+    """Of a command and its Prefect server. Unlike the clock, this tells how far it has got on a busy machine too."""
+    try:
+        family = [parent := psutil.Process(process.pid), *parent.children()]
+        return sum(sum(member.cpu_times()[:2]) for member in family)
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def assert_serves(root, inbox, sizes):
@@ -113,8 +122,10 @@ def test_a_kill_loses_nothing(first, second, root, start, run, quick_workspace, 
         shutil.rmtree(root)
         quick_workspace(root)
     with start(root) as refresh:
-        time.sleep(second.seconds * (1 - (seed + np.random.default_rng(seed).random()) / (KILLS + 1) - 1 / (KILLS + 1)))
-        os.killpg(refresh.pid, signal.SIGKILL)
+        moment = 0.95 * second.seconds * (seed + np.random.default_rng(seed).random()) / KILLS
+        while refresh.poll() is None and cpu_seconds(refresh) < moment:
+            time.sleep(0.02)
+        refresh.kill()
         print(f"It ended with {refresh.wait()}, after saying:", *refresh.stderr.read().splitlines()[-1:])
     if not is_new:
         assert_serves(root, first.old, [(100, 800), (120, 1200)])

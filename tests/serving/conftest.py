@@ -1,5 +1,6 @@
 import pytest
 
+from nigra import synth
 from nigra.etl.ingest import ingest
 from nigra.schemas.mapping import Mapping
 from nigra.workspace import Workspace
