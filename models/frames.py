@@ -24,7 +24,7 @@ def columns_of(frame: Frame, names: Sequence[str], optional: Sequence[str] = ())
     if absent := [name for name in names if name not in present]:
         raise InputError(f"The frame has no column {', '.join(map(repr, absent))}; add it or rename yours.")
     wanted = list(dict.fromkeys([*names, *optional]))
-    if isinstance(frame, pl.DataFrame) and present.issuperset(wanted):
+    if isinstance(frame, pl.DataFrame) and wanted and present.issuperset(wanted):  # frame[[]] would pick rows
         return frame[wanted]
     column = frame.get_column if isinstance(frame, pl.DataFrame) else partial(_from_pandas, frame)
     blank = blanks(len(frame), pl.Float64())

@@ -22,16 +22,23 @@ def judge(registry: Registry, examination: Examination) -> Verdict:
         return Verdict(False, f"It did not converge. {candidate.model.convergence_}")
     if not (champion := registry.champions().get(candidate.card.family)):
         return Verdict(True, "It converged, and there was no champion.")
-    table = _against(examination, registry.load(champion))
+    try:
+        reigning = registry.load(champion)
+    except InputError:
+        return Verdict(True, f"It converged, and the files of {champion} are damaged.")
+    lost = [name for name in reigning.card.selection.concepts if name not in candidate.card.selection.concepts]
+    loss = f" It lacks {', '.join(lost)}, which {champion} has." if lost else ""
+    table = _against(examination, reigning)
     if table.is_empty():
-        return Verdict(True, f"It converged. It and {champion} share too few held-out forecasts to be compared.")
+        return Verdict(True, f"It converged. It and {champion} share too few held-out forecasts to compare.{loss}")
     row = table.row(by_predicate=pl.col("outcome") == ALL, named=True)
     is_worse = row["difference_lower"] > 0 and row["difference"] > NEGLIGIBLE * row["other_crps"]
     return Verdict(
         not is_worse,
         f"It converged, {'but is' if is_worse else 'and is not'} significantly worse than {champion}: its CRPS on "
         f"{row['people']:,} held-out people is {row['crps']:.3f} against {row['other_crps']:.3f} (difference "
-        f"{row['difference']:+.3f}, 95% interval {row['difference_lower']:+.3f} to {row['difference_upper']:+.3f}).",
+        f"{row['difference']:+.3f}, 95% interval {row['difference_lower']:+.3f} to {row['difference_upper']:+.3f})."
+        + loss,
     )
 
 

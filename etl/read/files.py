@@ -85,9 +85,9 @@ def source_files(files: Iterable[RawFile]) -> list[RawFile]:
 
 def synthetic_mark(files: Iterable[RawFile]) -> bool:
     """Whether one source's `files` are synthetic. A mix is refused."""
-    marks = {file.synthetic for file in files}
+    marks = {file.synthetic: file.name for file in files}
     if len(marks) > 1:
-        raise InputError("Some of these files are synthetic and some are not; keep the two apart.")
+        raise InputError(f"{marks[True]} is synthetic and {marks[False]} is not; keep the two apart.")
     return True in marks
 
 

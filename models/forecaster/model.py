@@ -90,7 +90,8 @@ class Forecaster(Model):
         times = np.where(np.isnan(series.values), np.nan, series.time[:, None])
         follow_up = np.nanquantile(times, _FOLLOW_UP_LEVEL, axis=0) + _FOLLOW_UP_SLACK
         least_wait = float(np.quantile(series.gaps[series.follow_ups], 1 - _FOLLOW_UP_LEVEL))
-        self.scorer_, self.folds_ = Scorer(reader, fit.dynamics, fit.corrections, follow_up, least_wait), fit.folds
+        self.scorer_ = Scorer(reader, fit.dynamics, fit.corrections, follow_up, least_wait, reader.unfollowed(series))
+        self.folds_ = fit.folds
         self.counts_ = {
             "people": len(series.starts) - 1,
             "visits": len(series),

@@ -22,6 +22,7 @@ PART = 16_384  # visits, or forecasts, computed at a time
 _EARLY = 0.5  # spans before the usual entry, from which a visit is flagged
 TOO_LATE = "the forecast is for a time beyond the training data's follow-up"
 UNFOLLOWED = "the training data do not follow this outcome so far"
+OTHERS_ONLY = "the training data follow {} only in other groups of people"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Scorer:
     corrections: list[Correction]
     follow_up: Floats  # how far each outcome was followed, in spans
     least_wait: float  # hardly any visit came sooner, so nothing says that a value repeats more closely then
+    unfollowed: Bools  # (coded covariates, outcomes): these get no forecast, which would be another group's course
 
     @property
     def followed(self) -> Bools:
@@ -46,6 +48,7 @@ class Scorer:
         given = np.where((years < panel.years[after])[:, None], read.held, np.nan)
         later = self._later(read, after, years, given)
         measures, flags = self._evidence(panel, read, after, later)
+        flags |= zip(map(OTHERS_ONLY.format, self.reader.links), self._withheld(later).T, strict=True)
         series = read.series
         del read, given, years  # the scores of a million visits need the room
         found = self._quantiles(series, after, later, BANDS)
@@ -81,6 +84,10 @@ class Scorer:
         note = pl.when(pl.Series(is_beyond.ravel()) & notes["reason"].is_null()).then(pl.lit(UNFOLLOWED))
         notes = notes.with_columns(pl.concat_str("flags", note, separator="; ", ignore_nulls=True).replace("", None))
         outcome = pl.Series("outcome", outcomes).gather(np.tile(np.arange(len(outcomes)), len(future)))
+        is_withheld = np.zeros_like(is_beyond)
+        is_withheld[future.order[known]] = self._withheld(later)
+        refusal = pl.when(pl.Series(is_withheld.ravel())).then(pl.format(OTHERS_ONLY, outcome))
+        notes = notes.with_columns(reason=pl.coalesce("reason", refusal))
         bands = [pl.Series(band, values.ravel()) for band, values in zip(levels, found, strict=True)]
         return like(notes.select(KEYS).hstack([outcome, *bands]).hstack(notes.drop(KEYS)), at)
 
@@ -109,7 +116,12 @@ class Scorer:
             first, part = np.searchsorted(series.person, series.person[after[low]]), queries[low:high]
             history = series[first : after[high - 1] + 1]
             found[:, :, part] = self._part(history, after[low:high] - first, later[part], scores)
+        found.transpose(0, 2, 1)[self._withheld(later).T] = np.nan
         return found.transpose(1, 2, 0)
+
+    def _withheld(self, later: Series) -> Bools:
+        withheld: Bools = self.reader.members(later) @ self.unfollowed
+        return withheld
 
     def _part(self, series: Series, after: Ints, later: Series, scores: Floats) -> Floats:
         """The (outcomes, levels, queries) forecasts. With hindsight, a time between two visits needs no correction."""

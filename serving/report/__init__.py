@@ -1,10 +1,12 @@
 """Reports: each is one HTML file with no outside assets. They show individuals, so they stay in the workspace."""
 
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import polars as pl
 
+from nigra.errors import InputError
 from nigra.etl.snapshot import Snapshot
 from nigra.serving.families import FAMILIES, TITLES
 from nigra.serving.registry import Registry, Version
@@ -42,9 +44,12 @@ def write_report(workspace: Workspace, version: Version | None = None) -> Path:
 
 def _chapter(snapshot: Snapshot, registry: Registry, version: Version) -> Chapter:
     bundle, previous = registry.load(version), registry.previous(version)
+    earlier = None
+    with suppress(InputError):  # it may have been replaced for being damaged
+        earlier = registry.load(previous) if previous else None
     card, model = bundle.card, bundle.model
     parts = import_module(f"{__name__}.{card.family.replace('-', '_')}")
-    scored = Scored(snapshot, bundle, registry.load(previous) if previous else None)
+    scored = Scored(snapshot, bundle, earlier)
     origin = f"{version}, trained on {card.source} in snapshot {card.snapshot}, without its held-out fifth."
     estimates = Table("Every estimate, with its 95% interval", pl.DataFrame(model.summary()), folded=True)
     exhibits = [*parts.exhibits(scored)] if scored.visits.height else []

@@ -8,6 +8,7 @@ import polars as pl
 
 from nigra.etl.diff import diff
 from nigra.etl.snapshot import Snapshot
+from nigra.schemas.instruments import CONCEPTS
 from nigra.serving.families import Family
 from nigra.serving.registry import Registry
 from nigra.serving.report import write_page
@@ -60,9 +61,10 @@ def _data(earlier: Snapshot | None, snapshot: Snapshot) -> Chapter:
         lead = f"No person, visit, prescription or value differs from snapshot {earlier.id}."
     else:
         lead = f"Against snapshot {earlier.id}. For the rows themselves, run nigra diff {earlier.id} --rows."
-        parts = {"People, visits and prescriptions": _MAIN, "Values, by concept": ~_MAIN}
+        is_item = pl.col("what").is_in([name for name, concept in CONCEPTS.items() if concept.sitting])
+        parts = {"People, visits and prescriptions": _MAIN, "Values": ~_MAIN & ~is_item, "Single items": is_item}
         tables = {caption: changes.filter(belongs) for caption, belongs in parts.items()}
-        exhibits += [Table(caption, rows, folded=rows.height > 20) for caption, rows in tables.items() if rows.height]
+        exhibits += [Table(caption, rows, folded=rows.height > 40) for caption, rows in tables.items() if rows.height]
     counts = ", ".join(f"sum(rows_{kind})::BIGINT AS {kind}" for kind in ("read", "used", "rejected", "ignored"))
     account = snapshot.query(f"SELECT source, count(*) AS files, {counts} FROM files GROUP BY ALL ORDER BY ALL")
     exhibits.append(Table("What became of every row", account))

@@ -19,6 +19,7 @@ from nigra.etl.read.files import RawFile
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
+from nigra.serving.families import PUBLISHED
 from nigra.serving.scoring.lineup import CAUTION, Lineup, Progress, Shard, shard_numbers
 from nigra.serving.scoring.result import Scores
 from nigra.serving.scoring.stored import NOT_JOINED, STORED_VISITS, misfit, shard_of, sources_of
@@ -62,7 +63,8 @@ def score_extracts(
             f"{version.name}: " + "; ".join(filter(None, (first[bundle.column(note)] for note in ("reason", "flags"))))
             for version, bundle in lineup.bundles.items()
         )
-        raise InputError(f"No visit could be scored ({reasons}); check the mapping, or choose another model.")
+        other = "" if PUBLISHED in (version.name for version in lineup.bundles) else f", such as {PUBLISHED}"
+        raise InputError(f"No visit could be scored ({reasons}); check the mapping, or choose another model{other}.")
     return replace(scores, sources=sources)
 
 

@@ -120,6 +120,15 @@ def test_promoting_and_rolling_back_by_hand(registry):
         registry.promote(unsound)
 
 
+def test_the_verdict_tells_of_lost_outcomes_and_a_damaged_champion_can_be_replaced(registry):
+    ((version, verdict),) = train(registry.workspace, ["ltjmm"], {"outcomes": ["stiffness"]}).items()
+    assert verdict.reason.endswith("It lacks grip, which ltjmm/2 has.")
+    registry.promote(version)
+    next((registry.workspace.root / "mlflow/artifacts" / version.run_id).rglob("*.npz")).write_bytes(b"")
+    (verdict,) = train(registry.workspace, ["ltjmm"], {}).values()
+    assert (verdict.promoted, verdict.reason) == (True, "It converged, and the files of ltjmm/4 are damaged.")
+
+
 def test_the_commands(registry, run):
     def models(*words):
         return run(registry.workspace.root, "nigra", "models", *words, "--workspace", ".").stdout

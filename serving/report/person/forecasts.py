@@ -1,5 +1,6 @@
 """What each outcome is likely to measure in the years after the last visit."""
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
@@ -42,6 +43,7 @@ def section(person: Person) -> Section:
 
     selection, examined = reading.bundle.card.selection, set(outcomes) & set(reading.bundle.examined)
     notes = [*reading.notes, *cautions(found["flags"])]
+    notes += [f"There is no forecast where {reason}." for reason in found["reason"].drop_nulls().unique().sort()]
     if any(each.is_empty() for each in values.values()):
         notes.append("An outcome with no last value is forecast from the others alone, and is not drawn.")
     if examined and person.facts["dbs_years"] is not None and not selection.after_dbs:
@@ -64,6 +66,8 @@ def _row(person: Person, outcome: str, course: pl.DataFrame, values: pl.DataFram
     decimals = decimals_for(*ahead[in_years(AHEAD[0])][1:])
     return {
         "outcome": person.label(outcome),
-        "last value": f"{values['value'][-1]:z,.{decimals}f}" if values.height else None,
+        "last value": np.format_float_positional(values["value"][-1], 4, fractional=False, trim="-")
+        if values.height
+        else None,
         "at year": round(values["years"][-1], 1) if values.height else None,
     } | {name: interval_text(median, lower, upper, decimals) for name, (median, lower, upper) in ahead.items()}

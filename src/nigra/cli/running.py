@@ -130,18 +130,19 @@ def ui(
     """Show the models in MLflow's UI and the flows' runs in Prefect's, on loopback only."""
     from nigra.flows.runtime import prefect_server
     from nigra.serving.registry import Registry
-    from nigra.serving.tracking import tracking_uri
+    from nigra.serving.tracking import EXPERIMENT, tracking_uri
 
     folder = open_workspace(context, workspace)
     if folder.settings.mlflow_uri:
         raise InputError("This workspace logs to the MLflow server that mlflow_uri names; open that one.")
     listen("127.0.0.1", port).close()
-    Registry(folder).history()  # makes or moves the store before MLflow opens it
+    experiment = Registry(folder).client.get_experiment_by_name(EXPERIMENT)  # the store is made or moved first
+    runs = f"#/experiments/{experiment and experiment.experiment_id}/runs?workflowType=machine_learning"
     options = ["--backend-store-uri", tracking_uri(folder), "--host", "127.0.0.1", "--port", str(port)]
     command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers", "1", *options]
     with prefect_server(folder, lambda: listen("127.0.0.1", prefect_port)) as url:
-        say(f"MLflow's UI will be at http://127.0.0.1:{port}. {_where(folder, url)}")
-        for ending in (signal.SIGTERM, signal.SIGHUP):
+        say(f"MLflow will show the runs at http://127.0.0.1:{port}/{runs}\n{_where(folder, url)}")
+        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, signal.default_int_handler)
         with subprocess.Popen(command, cwd=folder.folder("mlflow"), start_new_session=True) as server:
             try:

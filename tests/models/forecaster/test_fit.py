@@ -132,6 +132,20 @@ def test_a_floor_with_ties_is_forecast_as_itself(cohort, answers):
     assert (found["error"] == 0).mean() > 0.5
 
 
+def test_a_group_is_not_given_the_course_of_another(cohort):
+    is_kept = (pl.col("group") == "case") | (YEARS == 0)
+    visits = cohort().with_columns(memory=pl.when(is_kept).then("memory"))
+    model, first = Forecaster(BOTH, covariates=["group"]).fit(visits), visits.filter(YEARS == 0).reverse()
+    found = model.forecast(first, first.with_columns(years=3.0)).join(first, "participant_id")
+    is_withheld = (found["group"] == "control") & (found["outcome"] == "memory")
+    assert (found["median"].is_null() == is_withheld).all()
+    assert (found["reason"].str.contains("memory only in other groups").fill_null(False) == is_withheld).all()
+    scores, is_control = model.predict(first), first["group"] == "control"
+    assert (scores["memory_forecast"].is_null() == is_control).all()
+    assert scores.filter(is_control)["flags"].str.contains("memory only in other groups").all()
+    assert scores["motor_forecast"].null_count() == 0
+
+
 def test_an_outcome_that_is_not_followed_is_named_and_gets_no_wild_trend(cohort):
     jitter = (pl.col("age").hash() % 20 / 1000).alias("jitter")
     visits = ODD["seen once"](cohort()).with_columns(YEARS + jitter)
