@@ -42,6 +42,7 @@ def cost(process):
 @contextmanager
 def server(command, token="", **environment):
     """A client of the server that `command` starts, and its process."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the server stops too
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = os.environ | OFFLINE | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"} | environment

@@ -2,8 +2,6 @@
 
 import io
 import json
-import signal
-import sys
 
 import numpy as np
 import polars as pl
@@ -13,7 +11,6 @@ from nigra.etl.select import visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.schemas.selection import Selection
 
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers stop too
 MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 

@@ -21,7 +21,7 @@ from nigra.workspace import Workspace, stay_offline
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/README.md"]
-IN_ORDER = sorted(PAGES, key=lambda page: (page.stem not in ("README", "training"), page.stem == "emr"))
+IN_ORDER = sorted(PAGES, key=lambda page: {"README": 0, "ltjmm": 1, "training": 3, "emr": 4}.get(page.stem, 2))
 SMALL_MODELS = """
 settle_seconds = 0
 train.ltjmm = { method = "laplace", draws = 100, effects = "independent" }
@@ -63,10 +63,11 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def results(home, run):
     """What each `nigra` line of the manual did."""
-    results = {}
+    results, people = {}, pl.read_parquet(home / "truth/participants.parquet")
+    person = people.filter("enrolled", source="ppmi")["source_id"][0]
     with chdir(home):
         for line in (line for page in IN_ORDER for line in lines(page, "nigra ")):
-            _, *words = shlex.split(line.replace("~", str(home)), comments=True)
+            _, *words = shlex.split(line.replace("~", str(home)).replace("3042", person), comments=True)
             if words[0] == "refresh":  # it sets up Prefect for its whole process
                 run(home, "nigra", *words)
             else:
@@ -83,7 +84,6 @@ def test_the_commands(results):
 def test_the_requests(home, results, serving, run, needs):
     page = ROOT / "docs/endpoint.md"
     shutil.which("curl") or needs("curl")
-    shutil.copy(home / "emr/visits.csv", home)
     with serving(home / "nigra-workspace") as client:
         for line in lines(page, "curl "):
             request = line.replace("http://127.0.0.1:8000", str(client.base_url)) + " --fail-with-body --noproxy '*'"
