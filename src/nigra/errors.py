@@ -7,7 +7,7 @@ participant's id or values: messages reach logs and Prefect's database.
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from traceback import extract_tb
+from traceback import extract_tb, format_exception
 
 
 class NigraError(Exception):
@@ -59,6 +59,7 @@ def safe_message(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f' ({error.filename})' if error.filename else ''}."
-    if any(sign in str(error) for sign in ("No space left on device", "database or disk is full")):
+    account = "".join(format_exception(error))  # with its causes, since libraries wrap the system's error
+    if any(sign in account for sign in ("No space left on device", "database or disk is full")):
         return "The disk is full; free some space, and run this again."
     return internal_fault(error)

@@ -1,7 +1,9 @@
 """`nigra refresh` as a user runs it, on the workspace's own Prefect server, and what it leaves after a failure."""
 
 import os
+import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
@@ -118,15 +120,20 @@ def test_two_runs_at_once_do_the_work_once(second):
 @pytest.mark.parametrize("seed", range(KILLS))
 def test_a_kill_loses_nothing(first, second, root, start, run, quick_workspace, seed):
     is_new = seed % 5 == 4  # the stores themselves are then being made
-    if is_new:
+    share = (seed + np.random.default_rng(seed).random()) / KILLS
+    while True:
         shutil.rmtree(root)
-        quick_workspace(root)
-    with start(root) as refresh:
-        moment = 0.95 * second.seconds * (seed + np.random.default_rng(seed).random()) / KILLS
-        while refresh.poll() is None and cpu_seconds(refresh) < moment:
-            time.sleep(0.02)
-        refresh.kill()
-        print(f"It ended with {refresh.wait()}, after saying:", *refresh.stderr.read().splitlines()[-1:])
+        quick_workspace(root) if is_new else shutil.copytree(first.root, root)
+        with start(root) as refresh:
+            spent = 0
+            while refresh.poll() is None and (spent := max(spent, cpu_seconds(refresh))) < share * second.seconds:
+                time.sleep(0.02)
+            refresh.kill()
+            print(f"It ended with {refresh.wait()}, after saying:", *refresh.stderr.read().splitlines()[-1:])
+        if refresh.returncode:
+            break
+        second.seconds = 0.97 * spent  # it outran the kill, so a run takes less than was thought
+    assert refresh.returncode == -signal.SIGKILL
     if not is_new:
         assert_serves(root, first.old, [(100, 800), (120, 1200)])
     scores = assert_completes(root, first, second, run)
@@ -158,7 +165,8 @@ def test_a_full_disk_loses_nothing(first, second, small_disk, start, run):
         print(megabytes, message)
         messages.append(message)
     assert len(messages) > 1
-    assert all("Traceback" not in text and ("disk" in text or "space" in text) for text in messages)
+    assert all(re.search("has room|free some|No space left", text) for text in messages)
+    assert not any("Traceback" in text or "please report" in text for text in messages)
     filler.unlink()
     assert_completes(root, first, second, run)
 
