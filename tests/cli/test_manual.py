@@ -84,6 +84,7 @@ def test_the_commands(results):
 def test_the_requests(home, results, serving, run, needs):
     page = ROOT / "docs/endpoint.md"
     shutil.which("curl") or needs("curl")
+    shutil.copy(home / "emr/visits.csv", home)  # another page exports to that name
     with serving(home / "nigra-workspace") as client:
         for line in lines(page, "curl "):
             request = line.replace("http://127.0.0.1:8000", str(client.base_url)) + " --fail-with-body --noproxy '*'"
