@@ -128,7 +128,7 @@ class Reader:
     def members(self, series: Series) -> Bools:
         """(rows, coded covariates): which category of each text covariate a row is in."""
         is_category = np.array([bool(each.categories) for each in self.covariates for _ in each.labels], dtype=bool)
-        return (series.covariates[:, : len(is_category)] > 0) & is_category
+        return np.asarray((series.covariates[:, : len(is_category)] > 0) & is_category)
 
     def unfollowed(self, series: Series) -> Bools:
         """(coded covariates, outcomes): the categories that lack follow-up of an outcome, though others have it."""
@@ -142,7 +142,7 @@ class Reader:
         everyone = are_few(np.ones(len(later), dtype=bool))
         found = [are_few(rows) & ~everyone for rows in self.members(later).T]
         has_members = self.members(series).any(axis=0)
-        return np.array(found, dtype=bool).reshape(-1, len(everyone)) & has_members[:, None]
+        return np.asarray(np.array(found, dtype=bool).reshape(-1, len(everyone)) & has_members[:, None])
 
     def read(self, panel: Panel) -> Read:
         values, times = panel.matrix(list(self.links)), panel.horizon()

@@ -61,10 +61,16 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def results(home, run):
+def person(home):
+    """A patient who stands in for the one that the manual names."""
+    people = pl.read_parquet(home / "truth/participants.parquet")
+    return people.filter("enrolled", source="ppmi", cohort="patient")["source_id"][0]
+
+
+@pytest.fixture(scope="module")
+def results(home, person, run):
     """What each `nigra` line of the manual did."""
-    results, people = {}, pl.read_parquet(home / "truth/participants.parquet")
-    person = people.filter("enrolled", source="ppmi")["source_id"][0]
+    results = {}
     with chdir(home):
         for line in (line for page in IN_ORDER for line in lines(page, "nigra ")):
             _, *words = shlex.split(line.replace("~", str(home)).replace("3042", person), comments=True)
@@ -81,7 +87,7 @@ def test_the_commands(results):
     assert not {line: error for line, error in failures.items() if "The gates refused" not in str(error)}
 
 
-def test_the_requests(home, results, serving, run, needs):
+def test_the_requests(home, person, results, serving, run, needs):
     page = ROOT / "docs/endpoint.md"
     shutil.which("curl") or needs("curl")
     shutil.copy(home / "emr/visits.csv", home)  # another page exports to that name
@@ -89,7 +95,7 @@ def test_the_requests(home, results, serving, run, needs):
         for line in lines(page, "curl "):
             request = line.replace("http://127.0.0.1:8000", str(client.base_url)) + " --fail-with-body --noproxy '*'"
             assert "participant_id" in run(home, "sh", "-c", "\n".join([*lines(page, "auth="), request])).stdout
-        (body,) = blocks(page, "json")
+        body = blocks(page, "json")[0].replace("3002", person)
         forecasts = client.post("/forecast", content=body, headers={"Content-Type": "application/json"}).json()
         assert all(row["quantile_0.1"] < row["median"] for row in forecasts["forecasts"])
 
