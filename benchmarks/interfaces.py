@@ -89,7 +89,7 @@ class Bench:
         yield "/score/visits", partial(self.request, "/score/visits", batch)
         yield "/invocations, ltjmm", partial(self.request, "/invocations?model=ltjmm", batch)
         yield "/forecast, one person", partial(self.request, "/forecast", {"json": {"at": at}})
-        yield "/person", partial(self.request, "/person", {"data": {"person": self.person()}})
+        yield "/person", partial(self.request, "/person", {"data": {"id": self.person()}})
 
     def flows(self):
         yield "demo", partial(self.twice, "demo", "--participants", self.people, "--seed", self.seed, afresh=True)
