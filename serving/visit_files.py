@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -21,7 +20,7 @@ from pydantic_core import from_json
 
 from nigra.errors import InputError
 from nigra.etl.read.numbers import decimal_mark, read_number
-from nigra.etl.read.sheets import HEADER_LINES
+from nigra.etl.read.sheets import DELIMITERS, HEADER_LINES, decoded
 from nigra.models.panel import KEYS
 from nigra.serving.vetting import TEXTS, as_numbers, as_text
 
@@ -181,9 +180,9 @@ def _header(head: bytes) -> tuple[str, int, str, list[str]]:
     """The encoding, the number of lines above the header, the delimiter and the names."""
     if len(head) == _HEAD_BYTES:  # it must not end inside a character
         head = head[: head.rfind(b"\n") + 1 + head.startswith(b"\xff\xfe")]
-    if match := charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best():
+    if match := decoded(head):
         for number, line in zip(range(HEADER_LINES), io.StringIO(str(match), newline=None), strict=False):
-            for delimiter in ",;\t|":
+            for delimiter in DELIMITERS:
                 names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
                 if set(KEYS) <= set(map(_spelt, names)):
                     return match.encoding.replace("_", "-"), number, delimiter, names

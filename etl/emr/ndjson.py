@@ -6,10 +6,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-import charset_normalizer
-
 from nigra.errors import InputError
 from nigra.etl.read.files import MAX_EXPANSION, MAX_FILE_BYTES, RawFile
+from nigra.etl.read.sheets import decoded
 
 JSON_SUFFIXES = (".ndjson", ".jsonl", ".json", ".ndjson.gz", ".jsonl.gz")
 MAX_DEPTH = 100
@@ -24,7 +23,7 @@ def text_of(file: RawFile) -> str:
     content = file.content()
     if file.name.lower().endswith(".gz"):
         content = _unpacked(file.name, content)
-    return str(charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best())
+    return str(decoded(content))
 
 
 def _unpacked(name: str, content: bytes) -> bytes:

@@ -23,7 +23,7 @@ from nigra.etl.read.files import check_expansion
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 HEADER_LINES = 30
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _SHORTEST_FIXED_WIDTH = 6
 _BLOCK_BYTES = 32 * 1024**2
 # No-break spaces and full-width forms. Full normalisation would also turn one and a half into 11/2.
@@ -117,13 +117,16 @@ class Header:
     read: Callable[[], Sheet]
 
 
+def decoded(content: bytes) -> charset_normalizer.CharsetMatch | None:
+    """`content` in whichever of the encodings that people save in fits it."""
+    return charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+
+
 def headers(name: str, content: bytes) -> Iterator[tuple[str, list[Header]]]:
     """For each sheet in a file, its name and every way to read one of its first lines as the header."""
     if name.lower().endswith(WORKBOOK_SUFFIXES):
         yield from _workbook_headers(name, content)
-    elif match := charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best():
+    elif match := decoded(content):
         yield name, list(_text_headers(name, io.IncrementalNewlineDecoder(None, True).decode(str(match), True)))
 
 
@@ -131,7 +134,7 @@ def _text_headers(name: str, text: str) -> Iterator[Header]:
     start = 0
     for number, line in enumerate(text[: 1024**2].split("\n", HEADER_LINES)[:HEADER_LINES], 1):
         start += len(line) + 1
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             if delimiter in line and len(line) < csv.field_size_limit():
                 names = [cell.strip() for cell in _cells(line, delimiter)]
                 yield Header(names, partial(_read_text, name, text, start, number, delimiter, len(names)))
