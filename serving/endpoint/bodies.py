@@ -13,13 +13,13 @@ from nigra.errors import InputError
 from nigra.etl.read.files import open_files
 from nigra.etl.snapshot import Snapshot
 from nigra.schemas.mapping_file import parse_mapping
-from nigra.serving import visit_files
 from nigra.serving.endpoint.replies import MEDIA_TYPES, Output
 from nigra.serving.families import FAMILIES, PUBLISHED
 from nigra.serving.scoring import Scores
 from nigra.serving.scoring.extracts import score_extracts
 from nigra.serving.scoring.harmonised import score_visits
 from nigra.serving.scoring.lineup import Lineup, Progress
+from nigra.serving.visit_files import read_visits
 from nigra.workspace import Workspace
 
 _IN_MEMORY = 4 * 1024**2
@@ -62,7 +62,7 @@ async def visits_batch(lineup: Lineup, request: Request, *, with_history: bool =
         file = held.enter_context(await body_of(request, lineup.workspace))
 
         def score(progress: Progress | None) -> Scores:
-            visits = visit_files.read_visits(file, form, lineup.inputs)
+            visits = read_visits(file, form, lineup.inputs)
             return score_visits(lineup, visits, Snapshot.latest(lineup.workspace) if with_history else None, progress)
 
         return Batch(lineup, score, held.pop_all())

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from nigra.serving.endpoint.replies import MEDIA_TYPES
-from nigra.serving.visit_files import MAX_QUANTILES
+from nigra.serving.visit_files.json_form import MAX_QUANTILES
 
 DESCRIPTION = """Scores and forecasts of Parkinson's progression, for research: they never recommend a dose.
 

@@ -59,7 +59,7 @@ def predictions_reply(scores: Scores, slices: Iterable[pl.DataFrame]) -> Respons
 
 
 def _reply(scores: Scores, output: Output, chunks: Iterable[bytes]) -> Response:
-    headers = {"Nigra-Models": ", ".join(map(str, scores.num_scored)), "Nigra-Synthetic": json.dumps(scores.synthetic)}
+    headers = {"Nigra-Models": ", ".join(scores.models), "Nigra-Synthetic": json.dumps(scores.synthetic)}
     headers |= {"Nigra-Batch-Flags": " ".join(scores.batch_flags)} if scores.batch_flags else {}
     if scores.height <= ROWS_AT_ONCE:
         return Response(b"".join(chunks), 200, headers, MEDIA_TYPES[output])
@@ -74,7 +74,7 @@ def _object(key: str, slices: Iterable[pl.DataFrame], others: Iterable[bytes] = 
 
 
 def _remarks(scores: Scores) -> Iterator[bytes]:
-    models, flags = json.dumps(list(map(str, scores.num_scored))), json.dumps(scores.batch_flags)
+    models, flags = json.dumps(scores.models), json.dumps(scores.batch_flags)
     yield f',"models":{models},"batch_flags":{flags}'.encode()
     for name in ("files", "findings") if scores.sources else ():
         yield f',"{name}":'.encode()

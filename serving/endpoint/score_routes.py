@@ -10,7 +10,6 @@ from fastapi.responses import JSONResponse
 
 from nigra.errors import InputError
 from nigra.etl.snapshot import Snapshot
-from nigra.serving import visit_files
 from nigra.serving.endpoint import docs
 from nigra.serving.endpoint.bodies import (
     Batch,
@@ -28,6 +27,7 @@ from nigra.serving.endpoint.replies import TABLE, Output, predictions_reply, tab
 from nigra.serving.registry import Registry
 from nigra.serving.scoring.harmonised import forecast_visits
 from nigra.serving.scoring.lineup import Lineup
+from nigra.serving.visit_files.json_form import read_question
 
 _AT_ONCE = 4  # requests being scored; the rest wait their turn, which bounds the memory
 
@@ -79,7 +79,7 @@ def score_routes(registry: Registry) -> APIRouter:
         form_of(request, ["json"])
 
         def answer(file: IO[bytes]) -> Response:
-            question = visit_files.read_question(file, lineup.inputs)
+            question = read_question(file, lineup.inputs)
             return table_reply(forecast_visits(lineup, *question, Snapshot.latest(workspace)), output, "forecasts")
 
         with await body_of(request, workspace) as file:

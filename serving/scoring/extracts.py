@@ -93,7 +93,7 @@ def _parts(extract: Extract, has_history: bool) -> Iterator[tuple[Extract, float
         place = firsts.search_sorted(frame["source_id"], "right")
         pieces.append([packed(frame.filter(place == number)) for number in range(len(firsts) + 1)])
     for theirs in zip(*pieces, strict=True):
-        yield replace(extract, frames=theirs, findings=Findings()), 1 / (len(firsts) + 1)
+        yield replace(extract, frames=list(theirs), findings=Findings()), 1 / (len(firsts) + 1)
 
 
 def _with_history(extract: Extract, scheme: str, snapshot: Snapshot) -> Harmonised:

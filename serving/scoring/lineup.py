@@ -15,7 +15,7 @@ from nigra.models.panel import KEYS
 from nigra.serving.bundle import Bundle, with_flags, with_refusals
 from nigra.serving.families import FAMILIES, PUBLISHED
 from nigra.serving.registry import Registry, Version
-from nigra.serving.scoring.result import ROW, Scores, Spool
+from nigra.serving.scoring.result import ROW, Scores, Spool, shown_versions
 from nigra.serving.typical import Counts
 from nigra.serving.vetting import CONTEXT
 from nigra.workspace import Workspace
@@ -103,7 +103,7 @@ class Lineup:
             done, is_synthetic = done + shard.share, is_synthetic or shard.synthetic
             if progress:
                 progress(done)
-        shown = [version for version, count in num_scored.items() if count] or list(self.bundles)
+        shown = shown_versions(num_scored)
         flags = [
             f"The batch is unlike what {version} learned from: {way}."
             for version in shown

@@ -80,6 +80,10 @@ class Scores:
     def height(self) -> int:
         return self.rows.height
 
+    @property
+    def models(self) -> list[str]:
+        return list(map(str, shown_versions(self.num_scored)))
+
     def slices(self) -> Iterator[pl.DataFrame]:
         """The table in one or more parts, which takes little memory however large it is."""
         return (part.with_columns(synthetic=self.synthetic)[self.columns] for part in self.rows.slices())
@@ -94,3 +98,8 @@ class Scores:
             f"{name} scored {count:,} of {self.height:,} visits{label}." for name, count in self.num_scored.items()
         ]
         return counts + self.batch_flags
+
+
+def shown_versions(num_scored: dict[Version, int]) -> list[Version]:
+    """The versions that a result shows: those that scored anything, or else all, for their reasons."""
+    return [version for version, count in num_scored.items() if count] or list(num_scored)

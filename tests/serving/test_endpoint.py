@@ -17,7 +17,6 @@ from nigra.etl.ingest import ingest
 from nigra.etl.read import extract, sheets
 from nigra.schemas.instruments import updrs
 from nigra.schemas.mapping_file import parse_mapping
-from nigra.serving import visit_files
 from nigra.serving.bundle import Bundle
 from nigra.serving.endpoint import create_app, jobs, watching
 from nigra.serving.families import PUBLISHED
@@ -26,6 +25,7 @@ from nigra.serving.scoring import lineup
 from nigra.serving.scoring import result as result_module
 from nigra.serving.tracking import Record
 from nigra.serving.typical import describe
+from nigra.serving.visit_files import columns, csv_form, parquet_form
 from nigra.workspace import Workspace
 
 MODEL = {"model": PUBLISHED}
@@ -138,8 +138,8 @@ def test_every_form_of_mlflows_protocol_gives_the_bundles_own_table(client, bund
     ],
 )
 def test_csv_as_spreadsheets_save_it(client, bundle, visits, change, monkeypatch):
-    monkeypatch.setattr(visit_files, "_BLOCK_BYTES", 4000)
-    monkeypatch.setattr(visit_files, "_ROOMY_ROWS", 50)
+    monkeypatch.setattr(csv_form, "_BLOCK_BYTES", 4000)
+    monkeypatch.setattr(columns, "_ROOMY_ROWS", 50)
     reply = client.post("/invocations", params=MODEL, content=change(visits.write_csv()), headers=CSV)
     assert_same(rows(reply, "predictions"), bundle.predict(visits))
 
@@ -241,7 +241,7 @@ def test_a_job_gives_the_same_table_in_every_format_however_it_is_sharded(client
         with monkeypatch.context() as patch:
             patch.setattr(lineup, "SHARD_VISITS", 90 if job == "/jobs/visits" else 400)
             patch.setattr(sheets, "_BLOCK_BYTES", 2000)
-            patch.setattr(visit_files, "_BLOCK_ROWS", 50)
+            patch.setattr(parquet_form, "_BLOCK_ROWS", 50)
             patch.setattr(extract, "_LONG", 100)
             patch.setattr(result_module, "ROWS_AT_ONCE", 70)
             patch.setattr(result_module, "MOST_IN_MEMORY", 100)
