@@ -36,7 +36,7 @@ class Findings:
     """The findings of one ingest, collected as it goes."""
 
     def __init__(self) -> None:
-        self._parts = [pl.DataFrame(schema=SCHEMA)]
+        self._parts: list[pl.DataFrame] = []
 
     def add(self, finding: Finding, places: pl.DataFrame) -> None:
         """Record `finding` for each row of `places`, which has the columns `file` and `line`."""
@@ -57,7 +57,12 @@ class Findings:
 
     def frame(self) -> pl.DataFrame:
         """All findings in file order. A row that is lost for two reasons is counted once."""
-        found = pl.concat(self._parts).drop_nulls("file").unique().sort("file", "line", "code", "message")
+        found = (
+            pl.concat([SCHEMA.to_frame(), *self._parts])
+            .drop_nulls("file")
+            .unique()
+            .sort("file", "line", "code", "message")
+        )
         repeats = pl.col("line").is_not_null() & (pl.col("rows").cum_sum().over("file", "line") > 1)
         return found.with_columns(rows=pl.when(repeats).then(0).otherwise("rows"))
 

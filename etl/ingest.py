@@ -39,7 +39,7 @@ def read_sources(
 
 def _read_files(files: Sequence[RawFile], mapping: Mapping | None, known: Sequence[Mapping] = ()) -> list[Extract]:
     extracts, refusals = [], []
-    for own, members in [(mapping, files)] if mapping else split_by_source(files):
+    for own, members in [(mapping, files)] if mapping or not files else split_by_source(files):
         try:
             extracts += [layouts.read(members, own)] if own else _recognised(members, known)
         except NothingRecognisedError as refusal:

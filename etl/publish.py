@@ -66,22 +66,15 @@ def _fingerprint(source: Harmonised) -> str:
 def _tables(source: Harmonised) -> dict[str, pl.DataFrame]:
     name, measured = source.mapping.source, source.by_concept
     concepts = [
-        (
-            name,
-            concept,
-            *(getattr(entry, field) for field in OwnConcept.model_fields),
-            concept in source.mapping.concepts,
-        )
+        {"source": name, "concept": concept, **dict(entry), "own": concept in source.mapping.concepts}
         for concept, entry in source.mapping.dictionary.items()
         if concept in measured
     ]
     types = dict.fromkeys(["minimum", "maximum", "step"], pl.Float64) | dict.fromkeys(["in_state", "own"], pl.Boolean)
-    columns = {
-        column: types.get(column, pl.String) for column in ("source", "concept", *OwnConcept.model_fields, "own")
-    }
+    columns = dict.fromkeys(["source", "concept", *OwnConcept.model_fields, "own"], pl.String) | types
     about = {"source": name, "scheme": source.scheme, "fingerprint": _fingerprint(source)}
     return {table: getattr(source, table) for table in TABLES} | {
-        "concepts": pl.DataFrame(concepts, schema=columns, orient="row"),
+        "concepts": pl.DataFrame(concepts, schema=columns),
         "sources": pl.DataFrame([about | {"mapping": source.mapping.to_json()}]),
     }
 

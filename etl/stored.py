@@ -22,10 +22,10 @@ def _table(source: str, part: str) -> str:
 
 
 def _batches(source: Harmonised) -> Iterator[pl.DataFrame]:
-    codes, line = pl.col("med_state", "file").to_physical().cast(pl.Int16), pl.col("line").cast(pl.UInt32)
+    state, place = pl.col("med_state").to_physical(), pl.col("file", "line").to_physical().cast(pl.UInt32)
     batch: list[pl.DataFrame] = []
     for number, rows in enumerate(source.by_concept.values()):
-        batch.append(rows.select("visit", codes, "value", line, concept=pl.lit(number, pl.Int16)).collect())
+        batch.append(rows.select("visit", state, "value", place, concept=pl.lit(number, pl.Int16)).collect())
         if sum(part.height for part in batch) >= _ROWS_AT_ONCE or number == len(source.by_concept) - 1:
             yield pl.concat(batch)
             batch = []
@@ -43,7 +43,7 @@ def store(connection: duckdb.DuckDBPyConnection, source: Harmonised) -> None:
     for part, table in lookups.items():
         connection.register("incoming", table.with_row_index("number"))
         connection.execute(f"CREATE TABLE {_table(name, part)} AS FROM incoming")
-    columns = "visit UINTEGER, concept SMALLINT, med_state SMALLINT, value DOUBLE, file SMALLINT, line UINTEGER"
+    columns = "visit UINTEGER, concept SMALLINT, med_state SMALLINT, value DOUBLE, file UINTEGER, line UINTEGER"
     connection.execute(f"CREATE TABLE {_table(name, 'values')} ({columns})")
     for batch in _batches(source):
         connection.register("incoming", batch)

@@ -37,6 +37,7 @@ class Concept(OwnConcept):
     """An entry of the dictionary. The concepts of one `sitting` are taken from one row, never pieced together."""
 
     sitting: str | None = None
+    is_never_a_fraction: bool = False  # a percent at which 0.8 can only be a spreadsheet's way of keeping 80%
     derivations: tuple[Derivation, ...] = ()  # of those that a source has the inputs for, the last one counts
 
     def or_from(self, inputs: Iterable[str], **derivation: object) -> Self:

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 MedState = Literal["untreated", "off", "on", "unknown"]
 MED_STATES: tuple[str, ...] = get_args(MedState)
+UNCLEAR_STATE = "unclear"  # a cell that, unlike "unknown", does not even show treatment; it is stored as "unknown"
 CohortName = Literal["patient", "prodromal", "control", "swedd", "other"]
 COHORTS: tuple[str, ...] = get_args(CohortName)
 SEXES = ("female", "male")

@@ -128,15 +128,8 @@ def _quantity(quantity: Element) -> str:
 def _dose(dosage: Element) -> str:
     holder = next(iter(elements(dosage, "doseAndRate")), dosage)  # before R4, the dose lay on the dosage itself
     if rates := elements(holder, "rateQuantity"):
-        hours = (
-            days_in(
-                {
-                    "value": first(dosage, "timing.repeat.duration"),
-                    "code": first(dosage, "timing.repeat.durationUnit") or "?",
-                }
-            )
-            or 0
-        ) * 24
+        length, unit = (first(dosage, f"timing.repeat.{key}") for key in ("duration", "durationUnit"))
+        hours = _number(length) * _DAYS.get(unit, 0) * 24
         return f"{_quantity(rates[0])} for {hours:g} h" if hours else "titrated by a pump"
     if found(holder, "rateRatio") or found(holder, "rateRange"):
         return "titrated by a pump"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nigra.etl.read.files import RawFile, source_files
-from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Header, headers
+from nigra.etl.read.sheets import TABLE_SUFFIXES, Header, headers
 from nigra.schemas.instruments import CONCEPTS
 
 _PERSON = {
@@ -37,7 +37,7 @@ def draft_mapping(files: Sequence[RawFile]) -> str | None:
     """The draft, or None if no file has a header."""
     tables, is_redcap = [], False
     for file in source_files(files):
-        if file.path.suffix.lower() in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES):
+        if file.path.suffix.lower() in TABLE_SUFFIXES:
             for _, candidates in headers(file.name, file.content()):
                 if names := _names(candidates):
                     tables.append("\n".join(_table(file.path.name, names)))

@@ -22,7 +22,7 @@ def field_name(header: str) -> str:
 def as_frame(sheet: Sheet, positions: dict[str, int]) -> pl.DataFrame:
     """The columns at `positions`, by name, and each row's line."""
     columns = {name: sheet.columns[position] for name, position in positions.items()}
-    texts = (pl.Series(name, column.texts, pl.String).gather(column.index) for name, column in columns.items())
+    texts = (pl.Series(name, column.texts, pl.String)[column.index] for name, column in columns.items())
     return pl.DataFrame([pl.Series(LINE, sheet.lines, pl.Int64), *texts])
 
 
@@ -34,11 +34,10 @@ def with_blanks(rows: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
     )
 
 
-def read_rows(rows: pl.DataFrame, file: str, table: Table, mapping: Mapping, findings: Findings) -> list[pl.DataFrame]:
+def typed_rows(rows: pl.DataFrame, file: str, table: Table, mapping: Mapping, findings: Findings) -> list[pl.DataFrame]:
     """`rows` of `file`, typed as `table` says."""
     cells = rows.drop(LINE)
-    columns = [Column.of(column.to_arrow(compat_level=pl.CompatLevel.oldest())) for column in cells]
-    sheet = Sheet(file, columns, rows[LINE].to_numpy())
+    sheet = Sheet(file, list(map(Column.of, cells)), rows[LINE].to_numpy())
     alone = mapping.model_copy(update={"tables": (table.model_copy(update={"file": "*"}),), "ignore_files": ()})
     fit = best_fit(file, [Header(cells.columns, lambda: sheet)], [alone])
     return RowReader(fit, sheet, findings).frames() if fit else []

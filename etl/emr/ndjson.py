@@ -1,5 +1,7 @@
 """FHIR resources out of NDJSON or JSON files, and safe ways into their elements."""
 
+import gzip
+import io
 import json
 import re
 import zlib
@@ -27,17 +29,15 @@ def text_of(file: RawFile) -> str:
 
 
 def _unpacked(name: str, content: bytes) -> bytes:
-    parts, room = [], min(MAX_FILE_BYTES, MAX_EXPANSION * len(content))
-    while content:
-        stream = zlib.decompressobj(wbits=31)
-        try:
-            parts.append(stream.decompress(content, max(room, 1)))
-        except zlib.error:
-            raise InputError(f"{name} is damaged; copy or download it again.") from None
-        if not stream.eof:
-            raise InputError(f"{name} is cut short or unpacks past the limits; download it again, or unpack it.")
-        content, room = stream.unused_data, room - len(parts[-1])
-    return b"".join(parts)
+    room = min(MAX_FILE_BYTES, MAX_EXPANSION * len(content))
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            unpacked = stream.read(room + 1)
+    except (OSError, EOFError, zlib.error):
+        raise InputError(f"{name} is damaged or cut short; copy or download it again.") from None
+    if len(unpacked) > room:
+        raise InputError(f"{name} unpacks to over 2 GB or {MAX_EXPANSION} times its size; unpack it yourself.")
+    return unpacked
 
 
 def resources(name: str, text: str) -> Iterator[tuple[int, Element]]:
@@ -91,8 +91,10 @@ def found(element: object, path: str) -> list[Any]:
     """Everything at a dotted path, through any lists on the way."""
     level = [element]
     for key in path.split("."):
-        values = (each[key] for each in level if isinstance(each, dict) and each.get(key) is not None)
-        level = [item for value in values for item in (value if isinstance(value, list) else [value])]
+        above, level = level, []
+        for each in above:
+            if isinstance(each, dict) and (value := each.get(key)) is not None:
+                level += value if isinstance(value, list) else [value]
     return level
 
 

@@ -13,7 +13,7 @@ from nigra.etl.emr.records import Records
 from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
 from nigra.etl.read.files import RawFile, source_files, synthetic_mark
 from nigra.etl.read.recognise import matches
-from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
+from nigra.etl.read.sheets import TABLE_SUFFIXES, headers
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.sources.omop import CDM, UNREAD_FILES
 
@@ -73,7 +73,7 @@ def _positions(file: str, names: Sequence[str], table: str) -> dict[str, int]:
 
 def _stores(file: RawFile) -> Iterator[FileStore]:
     suffix = file.path.suffix.lower()
-    if suffix not in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet", ""):
+    if suffix not in (*TABLE_SUFFIXES, ".parquet", ""):
         return
     content = file.content()
     if not content.strip() and file.path.stem.lower() in CDM:

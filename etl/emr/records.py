@@ -6,9 +6,9 @@ from functools import cache
 
 import polars as pl
 
-from nigra.etl.emr.flat import LINE, read_rows, with_blanks
+from nigra.etl.emr.flat import LINE, typed_rows, with_blanks
 from nigra.etl.findings import Finding
-from nigra.etl.read.extract import Extract
+from nigra.etl.read.extract import Extract, merged
 from nigra.etl.read.recognise import matches
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.sources.emr import DBS, EITHER_UPDRS
@@ -92,13 +92,13 @@ class Records:
     def _typed(self, kind: str, rows: pl.DataFrame) -> list[pl.DataFrame]:
         typed = []
         for (file,), own in rows.partition_by(_FILE, as_dict=True, include_key=False).items():
-            frames = read_rows(own, file, self._tables[kind], self.extract.mapping, self.extract.findings)
+            frames = typed_rows(own, file, self._tables[kind], self.extract.mapping, self.extract.findings)
             if kind == "prescriptions":
                 endings = own.select("ending", line=LINE).unique("line")
                 orders = pl.concat(frames, how="diagonal_relaxed")
                 frames = [orders.join(endings, "line", how="left", maintain_order="left")]
             typed += frames
-        return typed
+        return merged(typed)
 
     def _earliest(self, frames: list[pl.DataFrame], role: str) -> list[pl.DataFrame]:
         is_later = pl.col(role) > pl.col(role).min().over("source_id")

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from nigra.errors import InputError
-from nigra.etl.emr.flat import LINE, as_frame, field_name, read_rows
+from nigra.etl.emr.flat import LINE, as_frame, field_name, typed_rows
 from nigra.etl.findings import Finding
-from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError
+from nigra.etl.read.extract import UNKNOWN_FILE, Extract, NothingRecognisedError, merged
 from nigra.etl.read.files import RawFile, source_files, synthetic_mark
 from nigra.etl.read.recognise import matches
-from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, Header, headers
+from nigra.etl.read.sheets import TABLE_SUFFIXES, Header, headers
 from nigra.schemas.mapping import Mapping, Origin, Table
 
 OTHER_FORM = Finding("ignored", "not_mapped", "rows of forms that are blank, or that the mapping does not read")
@@ -65,16 +65,17 @@ class _Dictionary:
 def read_redcap(files: Sequence[RawFile], mapping: Mapping) -> Extract:
     extract, dictionary, sheets, used = Extract(mapping), _Dictionary(), [], []
     for file in source_files(files):
-        is_table = file.path.suffix.lower() in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
+        is_table = file.path.suffix.lower() in TABLE_SUFFIXES
         if not is_table or matches(file.path.name, mapping.ignore_files):
             extract.findings.add_file(UNKNOWN_FILE, file.name)
             continue
         content = file.content()
+        digest = hashlib.sha256(content).hexdigest()
         for name, candidates in headers(file.name, content):
             if any(map(dictionary.learn, candidates)):
-                extract.files[name] = (hashlib.sha256(content).hexdigest(), 0)
+                extract.files[name] = (digest, 0)
             else:
-                sheets.append((file, name, candidates, hashlib.sha256(content).hexdigest()))
+                sheets.append((file, name, candidates, digest))
     found: set[int] = set()
     for file, name, candidates, digest in sheets:
         tables = [table for table in mapping.tables if matches(file.path.name, [table.file])]
@@ -93,7 +94,7 @@ def read_redcap(files: Sequence[RawFile], mapping: Mapping) -> Extract:
                 f"No file has the columns of the mapping's table {number}, such as {examples}; "
                 "export every form, with raw headers or with the data dictionary."
             )
-    extract.synthetic = synthetic_mark(used)
+    extract.frames, extract.synthetic = merged(extract.frames), synthetic_mark(used)
     return extract
 
 
@@ -133,7 +134,7 @@ def _read_sheet(name: str, header: Header, tables: list[Table], dictionary: _Dic
     for table in tables:
         rows = pl.concat(_form(export, table, names, dictionary), how="diagonal").fill_null("")
         taken.update(rows[LINE])
-        extract.frames = [*extract.frames, *read_rows(rows, name, table, extract.mapping, extract.findings)]
+        extract.frames += typed_rows(rows, name, table, extract.mapping, extract.findings)
     if len(taken) < export.height:
         extract.findings.add_file(OTHER_FORM, name, rows=export.height - len(taken))
     return export.height

@@ -16,15 +16,8 @@ SIMILAR_ID = Finding(
 )
 
 _FACTS = (
-    "cohort",
-    "enrolled",
-    "sex",
-    "education_years",
-    "low_education",
-    "affected_side",
-    "diagnosis",
-    "treatment_start",
-    "dbs",
+    *("cohort", "enrolled", "sex", "education_years", "low_education", "affected_side"),
+    *("diagnosis", "treatment_start", "dbs"),
 )
 AGE_TOLERANCE = 1.5  # ages are often given in whole years
 

@@ -11,6 +11,7 @@ from nigra.etl.harmonise.precedence import Precedence, gather, settled, winners
 from nigra.etl.harmonise.visits import years_since_baseline
 from nigra.etl.ledd.log import is_dose_bearing, ledd_at
 from nigra.schemas.mapping import Mapping
+from nigra.schemas.vocabulary import UNCLEAR_STATE
 
 NO_DOSE = Finding("doubtful", "treated_without_dose", "examined on treatment, but no dose is recorded: LEDD is unknown")
 NOT_UNTREATED = Finding("doubtful", "untreated_with_dose", "called untreated while on a dose, so the state is unknown")
@@ -19,6 +20,7 @@ INFERRED = Finding("repaired", "state_inferred", "has no state, but no drug was 
 NO_STATE = Finding(
     "doubtful", "no_state", "has no medication state, so models leave it out; the mapping's assume_state can give one"
 )
+UNKNOWN_STATE = Finding("doubtful", "no_state", "its medication state is unknown, so models leave it out")
 
 
 def doses(
@@ -27,13 +29,17 @@ def doses(
     """`visits` with the LEDD columns, `is_untreated`, `is_on_drug` and `said_treated` (null if nothing was said)."""
     has_log = any(table.start for table in mapping.tables) and any("drug" in frame.columns for frame in frames)
     visits = _evidence(visits, frames, medications, mapping, findings, has_log=has_log)
-    # An unreadable dose is NaN, which polars puts above 0: it shows treatment, and no dose.
+    # An unreadable dose is NaN, which polars puts above 0: it gives no dose, and leaves treatment possible.
     stated, examined_treated = pl.col("stated"), pl.col("examined_treated")
     has_no_drug = pl.col("ledd_known").is_null()
     lists_a_dose = pl.col("is_listed") & (pl.col("ledd_known") > 0)
     says_none = (stated == 0) | (pl.col("is_listed") & has_no_drug)
+    # So does a state that is unclear, unless the visit's own dose or list says that there is none.
     visits = visits.with_columns(
-        is_on_drug=(pl.col("is_ongoing") | (stated > 0) | lists_a_dose).fill_null(False),
+        examined_treated=examined_treated & ~(pl.col("is_unclear") & says_none).fill_null(False)
+    )
+    visits = visits.with_columns(
+        is_on_drug=(pl.col("is_ongoing") | (stated.fill_nan(None) > 0) | lists_a_dose).fill_null(False),
         is_newly_treated=(examined_treated & (pl.col("exam_precedence") > Precedence.HISTORY)).fill_null(False),
         said_treated=pl.coalesce(pl.when(stated > 0).then(True), examined_treated, pl.when(says_none).then(False)),
     )
@@ -53,7 +59,8 @@ def doses(
             pl.when(stated > 0).then(stated.fill_nan(None)), pl.when("is_untreated").then(0.0), from_log, stored
         )
     )
-    findings.add(NO_DOSE, visits.filter(examined_treated, pl.col("ledd").is_null(), has_no_drug, says_none | has_log))
+    is_undosed = pl.col("ledd").is_null() & has_no_drug & (says_none | has_log)
+    findings.add(NO_DOSE, visits.filter(examined_treated, ~pl.col("is_unclear"), is_undosed))
     return visits.with_columns(
         ledd_complete=pl.col("ledd").is_not_null(),
         ledd_known=pl.coalesce("ledd", pl.max_horizontal("ledd_known", "stored_known"), 0.0),
@@ -76,11 +83,16 @@ def _evidence(
         for precedence in (Precedence.OWN, Precedence.FOLDED)
     )
     exams = winners(gather(frames, "med_state", "visit"), ["visit"]).group_by("visit")
+    state = pl.col("med_state")
     parts = [
         ledd_at(visits, medications, findings, is_complete=mapping.complete_medication_log),
         stated.select("visit", stated="ledd"),
         in_gaps.select("visit", in_gaps="ledd"),
-        exams.agg(examined_treated=(pl.col("med_state") != "untreated").any(), exam_precedence=pl.max("precedence")),
+        exams.agg(
+            examined_treated=(state != "untreated").any(),
+            is_unclear=(state.filter(state != "untreated") == UNCLEAR_STATE).all(),
+            exam_precedence=pl.max("precedence"),
+        ),
         gather(frames, "is_listed", "visit").select("visit").unique().with_columns(is_listed=True),
         _stored_doses(frames),
     ]
@@ -105,6 +117,7 @@ def _stored_doses(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 def with_states(frame: pl.DataFrame, visits: pl.DataFrame, mapping: Mapping, findings: Findings) -> pl.DataFrame:
     """`frame` with a state on every row: the stated or assumed one, else untreated if the dose shows that."""
+    frame = frame.with_columns(pl.col("^med_state$").replace(UNCLEAR_STATE, "unknown"))
     if (is_exam := _is_exam(frame, mapping)) is None:
         return frame
     stated = pl.col("med_state") if "med_state" in frame.columns else pl.lit(None, pl.String)
@@ -124,7 +137,8 @@ def with_states(frame: pl.DataFrame, visits: pl.DataFrame, mapping: Mapping, fin
     state = pl.col("med_state")
     is_contradicted = (state == "untreated") & pl.col("is_on_drug")
     findings.add(NOT_UNTREATED, frame.filter(is_exam, is_contradicted))
-    findings.add(NO_STATE, frame.filter(is_exam, state.is_null() | (state == "unknown")))
+    findings.add(NO_STATE, frame.filter(is_exam, state.is_null()))
+    findings.add(UNKNOWN_STATE, frame.filter(is_exam, state == "unknown"))
     return frame.with_columns(med_state=pl.when(~is_contradicted).then(state).fill_null("unknown"))
 
 

@@ -55,7 +55,8 @@ def read_prescriptions(frames: Sequence[pl.DataFrame], scheme: str, findings: Fi
 def _with_reported(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     """Read the source's own figure, a number or `LD x 0.33`, and fall back on it where we have none."""
     cell, led = pl.col("reported_ledd"), pl.col("led")
-    number = cell.str.replace(r"^(\d+),(\d\d?)$", "${1}.${2}").cast(pl.Float64, strict=False)
+    bare = cell.str.replace(r"(?i) ?mg(/d(ay)?)?$", "")
+    number = bare.str.replace(r"^(\d+),(\d\d?)$", "${1}.${2}").cast(pl.Float64, strict=False)
     share = cell.str.extract(r"(?i)LD\)?\s*[x*]\s*(\d*[.,]\d+)").str.replace(",", ".").cast(pl.Float64)
     rows = rows.with_columns(reported_led=pl.when(number.is_finite(), number >= 0).then(number), reported_share=share)
     reported, is_alone = pl.col("reported_led"), pl.col("drug").ne_missing(TRIPLE)

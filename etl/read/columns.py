@@ -14,7 +14,7 @@ from nigra.etl.read.numbers import BANDED, CENSORED, decimal_mark
 from nigra.etl.read.recognise import Fit
 from nigra.etl.read.sheets import Column, Sheet
 from nigra.schemas.mapping import Origin
-from nigra.schemas.vocabulary import MED_STATES, YES_NO_ROLES
+from nigra.schemas.vocabulary import MED_STATES, UNCLEAR_STATE, YES_NO_ROLES
 
 CONTRADICTION = Finding("doubtful", "state_contradiction", "its columns disagree on the state; the first one is used")
 
@@ -23,6 +23,10 @@ def role_type(role: str) -> type[pl.DataType]:
     if role in LIMITS or role in TIME_ROLES:
         return pl.Float64
     return pl.Boolean if role in YES_NO_ROLES else pl.String
+
+
+def _first_filled(choices: list[pl.Series], name: str) -> pl.Series:
+    return (choices[0] if len(choices) == 1 else pl.select(pl.coalesce(choices)).to_series()).alias(name)
 
 
 @dataclass
@@ -46,12 +50,12 @@ class ColumnReader:
                 found.append((origin, sheet.columns[position]))
         return found
 
-    def role(self, sheet: Sheet, role: str, origins: Sequence[Origin]) -> pl.Expr:
+    def role(self, sheet: Sheet, role: str, origins: Sequence[Origin]) -> pl.Series:
         # Where a blank has a meaning, such as "still taken", an unreadable cell must not pass for one.
         is_number = role == "ledd" or (
             self.fit.table.drug and role_type(role) == pl.Float64 and role not in ("time", "age")
         )
-        unreadable = np.nan if is_number else "unknown" if role == "med_state" else None
+        unreadable = np.nan if is_number else UNCLEAR_STATE if role == "med_state" else None
         choices = [
             self._read(sheet, origin, cells, self._readers.for_role(role, origin), role_type(role), unreadable)
             for origin, cells in self.cells(sheet, origins)
@@ -62,21 +66,20 @@ class ColumnReader:
             )
             clashes = pl.select((on & off) | (untreated & (on | off | treated))).to_series()
             self.findings.add_lines(CONTRADICTION, sheet.name, sheet.lines[clashes.to_numpy()])
-        return pl.coalesce(*choices, pl.lit(None, role_type(role))).alias(role)
+            choices = [*(choice.replace(UNCLEAR_STATE, None) for choice in choices), *choices]
+        return _first_filled(choices or [pl.repeat(None, len(sheet.lines), dtype=role_type(role), eager=True)], role)
 
-    def measure(self, sheet: Sheet, name: str, origins: Sequence[Origin]) -> pl.Expr:
+    def measure(self, sheet: Sheet, name: str, origins: Sequence[Origin]) -> pl.Series:
         concept = self.fit.mapping.dictionary[name]
         # Items are nearly all of a download, and each fits in a byte.
-        is_item = concept.sitting and concept.step == 1
+        dtype = pl.Int8 if concept.sitting and concept.step == 1 else pl.Float64
         choices = [
-            self._read(
-                sheet, origin, cells, self._readers.for_concept(concept, origin), pl.Int8 if is_item else pl.Float64
-            )
+            self._read(sheet, origin, cells, self._readers.for_measure(concept, origin), dtype)
             for origin, cells in self.cells(sheet, origins)
         ]
-        return pl.coalesce(choices).alias(name)
+        return _first_filled(choices, name)
 
-    def measures(self, sheet: Sheet, measures: dict[str, tuple[Origin, ...]]) -> list[pl.Expr]:
+    def measures(self, sheet: Sheet, measures: dict[str, tuple[Origin, ...]]) -> list[pl.Series]:
         """Those of `measures` that the sheet has."""
         return [self.measure(sheet, name, origins) for name, origins in measures.items() if self.cells(sheet, origins)]
 
@@ -116,4 +119,4 @@ class ColumnReader:
                 self.num_bad_cells += len(lines)
                 self.note_fault(origin.column, lines[0], finding.message)
         values = [unreadable if isinstance(result, Finding) else result for result in results]
-        return pl.Series(values, dtype=pl.Float64 if dtype == pl.Int8 else dtype).cast(dtype).gather(cells.index)
+        return pl.Series(values, dtype=dtype, strict=False)[cells.index]

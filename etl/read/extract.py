@@ -15,7 +15,7 @@ from nigra.etl.read.files import MAPPING_FILE, RawFile, source_files, synthetic_
 from nigra.etl.read.pdbp import forms
 from nigra.etl.read.recognise import Fit, best_fit, download_date, stem, with_other_tables
 from nigra.etl.read.rows import read_rows
-from nigra.etl.read.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, headers
+from nigra.etl.read.sheets import TABLE_SUFFIXES, headers
 from nigra.schemas.mapping import Mapping, Table
 from nigra.schemas.mapping_file import parse_mapping
 from nigra.schemas.sources import BUILT_IN
@@ -32,7 +32,7 @@ class Extract:
 
     mapping: Mapping
     synthetic: bool = False
-    frames: Sequence[pl.DataFrame | pl.LazyFrame] = ()  # a long one is `packed`
+    frames: list[pl.DataFrame | pl.LazyFrame] = field(default_factory=list)  # a long one is `packed`
     files: dict[str, tuple[str, int]] = field(default_factory=dict)  # name -> SHA-256 and number of rows
     findings: Findings = field(default_factory=Findings)
 
@@ -41,6 +41,16 @@ def packed(frame: pl.DataFrame) -> pl.LazyFrame:
     """`frame` compressed, to about a tenth of its memory."""
     frame.write_ipc(buffer := io.BytesIO(), compression="zstd")
     return pl.scan_ipc(buffer.getvalue())
+
+
+def merged[Frame: pl.DataFrame | pl.LazyFrame](frames: Sequence[Frame]) -> list[pl.DataFrame | Frame]:
+    """Short frames with the same columns as one, since harmonising has a fixed cost for each."""
+    alike: dict[object, list[pl.DataFrame]] = {}
+    for frame in frames:
+        if isinstance(frame, pl.DataFrame):
+            alike.setdefault((*frame.columns, *frame.dtypes), []).append(frame)
+    joined = (pl.concat(parts, rechunk=len(parts) > 1) for parts in alike.values())
+    return [*joined, *(frame for frame in frames if isinstance(frame, pl.LazyFrame))]
 
 
 class NothingRecognisedError(InputError):
@@ -85,17 +95,19 @@ class _Reading:
         self._refuse_misfits()
         extracts = [self.found[mapping.source] for mapping in self.mappings if mapping.source in self.found]
         for extract in extracts:
-            extract.frames = _merged(extract.frames)
+            extract.frames = merged(extract.frames)
         for name in self.passed_over:
             extracts[0].findings.add_file(UNKNOWN_FILE, name)
         return extracts
 
     def _read(self, file: RawFile) -> None:
         suffix = file.path.suffix.lower()
-        content = file.content() if suffix in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, "") else b""
+        content = file.content() if suffix in (*TABLE_SUFFIXES, "") else b""
         if suffix == ".csv" and (not content or content.isspace()):
             raise InputError(f"{file.name} is empty, so it was cut short; copy or download it again, or remove it.")
         sheets = list(headers(file.name, content)) if content else []
+        if suffix == ".csv" and not sheets:
+            raise InputError(f"{file.name} is not UTF-8, UTF-16 or Windows text; save it as UTF-8, or remove it.")
         if any(mapping.layout == "pdbp" for mapping in self.mappings):
             sheets = [form for sheet in sheets for form in forms(*sheet)]
         digest = hashlib.sha256(content).hexdigest()
@@ -123,15 +135,14 @@ class _Reading:
             if self.mappings is BUILT_IN:  # a study's files repeat facts such as sex, each in its own coding
                 fits = [fit, *(other for other in fits[1:] if other.table.where)]
             frames = read_rows(fits, sheet, extract.findings)
-            extract.frames = [*extract.frames, *(packed(each) if len(each) > _LONG else each for each in frames)]
+            extract.frames += (packed(each) if len(each) > _LONG else each for each in frames)
 
     def _refuse_misfits(self) -> None:
         """Passing over a table that only lacks its key would publish a cohort without it."""
         misfits = {name: fit for name, fit in self.passed_over.items() if fit and fit.num_found > 1}
+        kinds = {kind for kind, _ in self.newest}
         for name, fit in misfits.items():
-            is_needed = _kind(fit) not in {kind for kind, _ in self.newest} and (
-                not self.found or fit.mapping.source in self.found
-            )
+            is_needed = _kind(fit) not in kinds and (not self.found or fit.mapping.source in self.found)
             if fit.looks_like_table and (is_needed or fit.num_found >= _UNMISTAKABLE_COLUMNS):
                 raise (InputError if self.found else NothingRecognisedError)(
                     f"{name} has no column {' or '.join(fit.absent_keys)}, which {fit.mapping.source} needs to tell "
@@ -146,16 +157,6 @@ class _Reading:
             raise NothingRecognisedError(
                 f"No file has the columns of a table of {sources}{hint}; give a --mapping that fits your files."
             )
-
-
-def _merged(frames: Sequence[pl.DataFrame | pl.LazyFrame]) -> list[pl.DataFrame | pl.LazyFrame]:
-    """Short frames with the same columns as one, since harmonising has a fixed cost for each."""
-    alike: dict[object, list[pl.DataFrame]] = {}
-    for frame in frames:
-        if isinstance(frame, pl.DataFrame):
-            alike.setdefault(tuple(frame.schema.items()), []).append(frame)
-    joined = (pl.concat(parts, rechunk=len(parts) > 1) for parts in alike.values())
-    return [*joined, *(frame for frame in frames if isinstance(frame, pl.LazyFrame))]
 
 
 def _kind(fit: Fit) -> object:

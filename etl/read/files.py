@@ -2,9 +2,10 @@
 
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from os import SEEK_END
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -17,6 +18,8 @@ MAX_EXPANSION = 1000
 MAPPING_FILE = "mapping.toml"
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 
+type _Opener = Callable[[Path | IO[bytes]], zipfile.ZipFile]
+
 
 @dataclass(frozen=True)
 class RawFile:
@@ -27,7 +30,7 @@ class RawFile:
     load: Callable[[], bytes]
     synthetic: bool = False
 
-    @property
+    @cached_property
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name)
 
@@ -44,16 +47,16 @@ def find_files(paths: Iterable[Path]) -> list[RawFile]:
     """Every file under `paths`, in name order, leaving out hidden ones."""
     paths = list(dict.fromkeys(paths))
     files: list[RawFile] = []
+    namesakes, opener = Counter(path.name for path in paths), _zip_opener()
     for path in paths:
         if not path.exists() and "@" in str(path):  # a URL's password must not be repeated
             raise InputError("One of the paths does not exist; only nigra ingest reads a database's URL.")
         if not path.exists():
             raise InputError(f"{path} does not exist; check the path.")
         # Names must tell files apart, and stay the same when a download is moved.
-        alike = sum(other.name == path.name for other in paths) > 1
-        own_name = PurePosixPath(path.as_posix() if alike else path.resolve().name)
+        own_name = PurePosixPath(path.as_posix() if namesakes[path.name] > 1 else path.resolve().name)
         prefix = own_name if len(paths) > 1 else PurePosixPath()
-        found = list(_in_folder(path, prefix) if path.is_dir() else _file(path, own_name))
+        found = list(_in_folder(path, prefix, opener) if path.is_dir() else _file(path, own_name, opener))
         if not found:
             raise InputError(f"{path} holds no files; point at the folder that the extracts are in.")
         files += found
@@ -63,13 +66,12 @@ def find_files(paths: Iterable[Path]) -> list[RawFile]:
 def open_files(handles: Mapping[str, IO[bytes]]) -> list[RawFile]:
     """Like `find_files`, for open files by their names. They need not be anywhere on disk."""
     files: list[RawFile] = []
+    synthetic, opener = SYNTHETIC_MARK in handles, _zip_opener()
     for name, handle in handles.items():
         if name.lower().endswith(".zip"):
-            files += _in_zip(handle, PurePosixPath(name), SYNTHETIC_MARK in handles)
+            files += _in_zip(handle, PurePosixPath(name), synthetic, opener)
         else:
-            files.append(
-                RawFile(name, handle.seek(0, SEEK_END), partial(_read_whole, handle), SYNTHETIC_MARK in handles)
-            )
+            files.append(RawFile(name, handle.seek(0, SEEK_END), partial(_read_whole, handle), synthetic))
     return sorted(files, key=lambda file: file.name)
 
 
@@ -103,36 +105,40 @@ def _is_hidden(path: PurePosixPath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def _in_folder(folder: Path, prefix: PurePosixPath) -> Iterator[RawFile]:
+def _zip_opener() -> _Opener:
+    """Opening a zip reads its whole list of members, so the last one stays open."""
+    return lru_cache(maxsize=1)(zipfile.ZipFile)
+
+
+def _in_folder(folder: Path, prefix: PurePosixPath, opener: _Opener) -> Iterator[RawFile]:
     for path in folder.rglob("*"):
         name = PurePosixPath(path.relative_to(folder).as_posix())
         if path.is_file() and not _is_hidden(name):
-            yield from _file(path, prefix / name)
+            yield from _file(path, prefix / name, opener)
 
 
-def _file(path: Path, name: PurePosixPath) -> Iterator[RawFile]:
+def _file(path: Path, name: PurePosixPath, opener: _Opener) -> Iterator[RawFile]:
     # A source's files lie at most one folder below its mark.
     synthetic = any((folder / SYNTHETIC_MARK).is_file() for folder in path.resolve().parents[:2])
     if path.suffix.lower() == ".zip":
-        yield from _in_zip(path, name, synthetic)
+        yield from _in_zip(path, name, synthetic, opener)
     else:
         yield RawFile(str(name), path.stat().st_size, path.read_bytes, synthetic)
 
 
-def _in_zip(path: Path | IO[bytes], name: PurePosixPath, synthetic: bool) -> Iterator[RawFile]:
+def _in_zip(path: Path | IO[bytes], name: PurePosixPath, synthetic: bool, opener: _Opener) -> Iterator[RawFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_expansion(archive, str(name))
-            members = [member for member in archive.infolist() if not member.is_dir()]
+        archive = opener(path)
     except zipfile.BadZipFile:
         raise InputError(f"{name} is not a whole zip file; copy or download it again.") from None
+    check_expansion(archive, str(name))
+    members = [member for member in archive.infolist() if not member.is_dir()]
     synthetic |= any(PurePosixPath(member.filename).name == SYNTHETIC_MARK for member in members)
     for member in members:
         if not _is_hidden(PurePosixPath(member.filename)):
-            load = partial(_read_member, path, member.filename)
+            load = partial(_read_member, opener, path, member.filename)
             yield RawFile(f"{name}/{member.filename}", member.file_size, load, synthetic)
 
 
-def _read_member(path: Path | IO[bytes], member: str) -> bytes:
-    with zipfile.ZipFile(path) as archive:
-        return archive.read(member)
+def _read_member(opener: _Opener, path: Path | IO[bytes], member: str) -> bytes:
+    return opener(path).read(member)

@@ -14,7 +14,14 @@ BANDED = Finding("rejected", "banded", "a band of values, so the value is not kn
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
+_SUFFIXED = re.compile(r"([+\u2212-]?(?:\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?|[\d.,]*\d)(?:[eE][+-]?\d+)?)\s*(.*)")
 _SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def split_suffix(text: str) -> tuple[str, str]:
+    """The number that `text` starts with, and what follows it: "600 mg" or "27/30". Other text has no suffix."""
+    parts = _SUFFIXED.fullmatch(text)
+    return (parts[1], parts[2]) if parts else (text, "")
 
 
 def _with_decimal_point(text: str) -> float | None:
@@ -31,13 +38,8 @@ def _readings(text: str) -> dict[str, float]:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that a file's numbers show, if they show just one."""
-    shown = {
-        mark
-        for text in texts
-        if "," in text or "." in text
-        if len(readings := _readings(text)) == 1
-        for mark in readings
-    }
+    marked = (_readings(split_suffix(text)[0]) for text in texts if "," in text or "." in text)
+    shown = {mark for readings in marked if len(readings) == 1 for mark in readings}
     return shown.pop() if len(shown) == 1 else None
 
 

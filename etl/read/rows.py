@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from nigra.errors import InputError
 from nigra.etl.findings import Finding, Findings
-from nigra.etl.read.cells import whole
+from nigra.etl.read.cells import is_unit, whole
 from nigra.etl.read.columns import ColumnReader
+from nigra.etl.read.drug_rows import prescriptions
 from nigra.etl.read.recognise import Fit, matches
 from nigra.etl.read.sheets import Sheet
 from nigra.schemas.mapping import Origin
+from nigra.schemas.vocabulary import UNCLEAR_STATE
 
 MAX_DAMAGE = 0.2  # the share of a file's rows, or of its filled cells, that may be unreadable
 _ALWAYS_TOLERATED = 2
@@ -45,7 +47,7 @@ class RowReader:
         self.columns = ColumnReader(fit, sheet, findings)
 
     def frames(self) -> list[pl.DataFrame]:
-        """The sheet's rows: one frame for a wide table, and one for each concept of a long table."""
+        """The sheet's rows: a frame for each state of a wide table, or for each concept of a long one."""
         table, name = self.table, self.sheet.name
         for column in self.fit.absent_contents:
             self.findings.add_file(ABSENT_COLUMN.about(column), name)
@@ -54,22 +56,19 @@ class RowReader:
         self.findings.add_lines(RAGGED, name, list(self.sheet.ragged))
         sheet = self._wanted_rows()
         roles = {role: origins for role, origins in table.roles.items() if role not in ("measure", "value")}
-        everything = pl.DataFrame({"line": sheet.lines}).with_columns(
-            *(self.columns.role(sheet, role, origins) for role, origins in roles.items()),
-            file=pl.lit(name),
-            fills_gaps=table.fills_gaps,
-        )
-        is_placed = self._is_placed(everything)
+        typed = [self.columns.role(sheet, role, origins) for role, origins in roles.items()]
+        rows = pl.DataFrame([pl.Series("line", sheet.lines), *typed])
+        is_placed = self._is_placed(rows)
         num_rows = len(self.sheet.lines) + len(self.sheet.ragged)
         self._refuse_damage(len(self.sheet.ragged) + int((~is_placed).sum()), num_rows, "rows")
-        everything = everything.rename({"participant": "source_id"})
-        rows, sheet = everything.filter(is_placed), sheet.take(is_placed.to_numpy())
+        rows = rows.select(
+            pl.all().name.replace("^participant$", "source_id"), file=pl.lit(name), fills_gaps=table.fills_gaps
+        )
         if table.drug:
-            frames = [self._prescriptions(rows), self._unplaced_prescriptions(everything.filter(~is_placed))]
-        elif table.measure:
-            frames = list(self._long(sheet, rows))
+            frames = prescriptions(rows, is_placed, self.fit, sheet)
         else:
-            frames = [rows.with_columns(self.columns.measures(sheet, table.measures)), *self._exams(sheet, rows)]
+            rows, sheet = rows if is_placed.all() else rows.filter(is_placed), sheet.take(is_placed)
+            frames = list(self._long(sheet, rows) if table.measure else self._wide(sheet, rows))
         self._refuse_damage(self.columns.num_bad_cells, self.columns.num_cells, "cells")
         return frames
 
@@ -110,21 +109,28 @@ class RowReader:
     def _holds(self, sheet: Sheet, origins: Sequence[Origin], entries: list[str]) -> NDArray[np.bool_]:
         return self.columns.cells(sheet, origins)[0][1].holds(lambda text: matches(whole(text), entries))
 
-    def _is_placed(self, rows: pl.DataFrame) -> pl.Series:
+    def _is_placed(self, rows: pl.DataFrame) -> NDArray[np.bool_]:
         """A row needs its person and, if it belongs to a visit, what identifies that visit."""
-        is_placed = pl.repeat(True, rows.height, eager=True)
+        is_placed = np.ones(rows.height, dtype=bool)
         for role in ("participant", "label" if self.fit.mapping.schedule else "time"):
-            if role in rows.columns and (is_lost := is_placed & rows[role].is_null()).any():
-                lost = rows.filter(is_lost)
-                column = self.table.roles[role][0].column
-                self.findings.add(NO_KEY.about(column or role), lost)
-                self.columns.note_fault(column, lost["line"][0], "empty")
-                is_placed &= rows[role].is_not_null()
+            if role in rows.columns and rows[role].has_nulls():
+                is_lost = is_placed & rows[role].is_null().to_numpy()
+                lines, column = rows["line"].to_numpy()[is_lost], self.table.roles[role][0].column
+                self.findings.add_lines(NO_KEY.about(column or role), self.sheet.name, lines)
+                for line in lines[:1]:
+                    self.columns.note_fault(column, line, "empty")
+                is_placed &= ~is_lost
         return is_placed
 
-    def _exams(self, sheet: Sheet, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        """The exams that have columns of their own. Sources repeat an untreated exam under both headings."""
-        says = {"med_state": pl.col("med_state") == "untreated", "ledd": pl.col("ledd") == 0}
+    def _wide(self, sheet: Sheet, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The rows, then the exams with columns of their own. Sources repeat an untreated exam under both headings."""
+        yield rows.hstack(self.columns.measures(sheet, self.table.measures))
+        if not (self.table.off or self.table.on):
+            return
+        says = {
+            "med_state": pl.col("med_state").replace(UNCLEAR_STATE, None) == "untreated",
+            "ledd": pl.col("ledd") == 0,
+        }
         is_untreated = pl.coalesce(*(said for role, said in says.items() if role in rows.columns), False)
         keys = [name for name in ("source_id", "label", "time", "file", "line", "fills_gaps") if name in rows.columns]
         for state, measures in (("off", self.table.off), ("on", self.table.on)):
@@ -154,37 +160,10 @@ class RowReader:
             if units.filter(is_measure).drop_nulls().n_unique() > 1:
                 raise InputError(f"{self.sheet.name} has {name} in more than one unit; give the concept its unit.")
             return is_measure
-        in_unit = (units == unit.lower().replace(" ", "")).fill_null(False).to_numpy()
+        in_unit = (
+            units.is_in([text for text in units.drop_nulls().unique() if is_unit(text, unit)])
+            .fill_null(False)
+            .to_numpy()
+        )
         self.findings.add(OTHER_UNIT.about(name), rows.filter(is_measure & ~in_unit))
         return in_unit
-
-    def _prescriptions(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if self.table.dose:
-            texts = [role for role in ("dose", "dose_unit", "directions") if role in rows.columns]
-            rows = rows.with_columns(
-                directions=pl.concat_str(texts, separator=" ", ignore_nulls=True).replace("", None)
-            )
-        if self.table.ongoing:
-            has_ended = ~pl.col("ongoing") & pl.col("stop").is_null()
-            rows = rows.with_columns(stop=pl.when(has_ended).then(float("nan")).otherwise("stop"))
-        # A drug that the source itself gives an LEDD is for Parkinson's, whether or not we know its name.
-        signs = {
-            "reported_ledd": pl.col("reported_ledd").str.contains("[1-9]"),
-            "for_parkinsons": pl.col("for_parkinsons"),
-        }
-        shown = (sign.fill_null(False) for role, sign in signs.items() if role in rows.columns)
-        return rows.with_columns(only_parkinsons_drugs=pl.any_horizontal(self.table.only_parkinsons_drugs, *shown))
-
-    def _unplaced_prescriptions(self, undated: pl.DataFrame) -> pl.DataFrame:
-        """Dropping a damaged prescription would lower its owner's LEDD unnoticed, so it stays as an unknown drug."""
-        at = self.fit.position(self.table.participant[0].column or "", self.sheet.name) or 0
-        width = len(self.fit.header.names)
-        # The cells may have shifted, so everyone whose id could be the one counts as the owner.
-        owners = [
-            (line, whole(cell.strip()))
-            for line, cells in self.sheet.ragged.items()
-            for cell in cells[max(at + min(len(cells) - width, 0), 0) : at + max(len(cells) - width, 0) + 1]
-        ]
-        ragged = pl.DataFrame(owners, {"line": pl.Int64, "source_id": pl.String}, orient="row")
-        lost = pl.concat([ragged, undated.select(ragged.columns)]).drop_nulls()
-        return lost.with_columns(file=pl.lit(self.sheet.name), start=pl.lit(None, pl.Float64), is_guess=True)

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import compress, islice
+from itertools import compress
 
 import charset_normalizer
 import fastexcel
@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from nigra.errors import InputError
 from nigra.etl.read.files import check_expansion
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".psv", *_WORKBOOK_SUFFIXES)
 HEADER_LINES = 30
 DELIMITERS = ",;\t|"
 _SHORTEST_FIXED_WIDTH = 6
@@ -37,8 +37,8 @@ class Column:
         self._encoded = texts, index
 
     @staticmethod
-    def of(cells: pa.Array) -> "Column":
-        return _RawColumn(cells)
+    def of(cells: pl.Series) -> "Column":
+        return _RawColumn(cells.to_arrow(compat_level=pl.CompatLevel.oldest()))
 
     @property
     def texts(self) -> list[str]:
@@ -71,9 +71,8 @@ class _RawColumn(Column):
     def _encoded(self) -> tuple[list[str], NDArray[np.int32]]:  # type: ignore[override]
         encoded = pc.dictionary_encode(self._cells)
         texts = pc.utf8_trim_whitespace(encoded.dictionary).to_pylist()
-        return [
-            text if text.isascii() else text.translate(_LOOK_LIKE_ASCII) for text in texts
-        ], encoded.indices.to_numpy()
+        plain = [text if text.isascii() else text.translate(_LOOK_LIKE_ASCII) for text in texts]
+        return plain, encoded.indices.to_numpy()
 
     def is_blank(self) -> NDArray[np.bool_]:
         return np.asarray(pc.equal(pc.utf8_trim_whitespace(self._cells), ""))
@@ -124,7 +123,7 @@ def decoded(content: bytes) -> charset_normalizer.CharsetMatch | None:
 
 def headers(name: str, content: bytes) -> Iterator[tuple[str, list[Header]]]:
     """For each sheet in a file, its name and every way to read one of its first lines as the header."""
-    if name.lower().endswith(WORKBOOK_SUFFIXES):
+    if name.lower().endswith(_WORKBOOK_SUFFIXES):
         yield from _workbook_headers(name, content)
     elif match := decoded(content):
         yield name, list(_text_headers(name, io.IncrementalNewlineDecoder(None, True).decode(str(match), True)))
@@ -180,7 +179,7 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
         _refuse_open_quotes(name, text, delimiter, width, lines[breaks > 0], breaks[breaks > 0])
     ragged = {int(lines[row]): _cells(cells, delimiter) for row, cells in uneven.items()}
     ragged = {line: cells for line, cells in ragged.items() if "".join(cells).strip("\x1a \t")}
-    sheet = Sheet(name, list(map(Column.of, columns)), lines[is_even], ragged).without_blank_rows()
+    sheet = Sheet(name, list(map(_RawColumn, columns)), lines[is_even], ragged).without_blank_rows()
     if _is_cut_short(sheet, width, ends_in_line_break=ends_in_line_break):
         raise InputError(f"{name} ends in the middle of a row, so it was cut short; copy or download it again.")
     return sheet
@@ -221,14 +220,8 @@ def _workbook_headers(name: str, content: bytes) -> Iterator[tuple[str, list[Hea
         raise InputError(f"{name} is not a whole, unencrypted workbook; save or download it again.") from None
     for title, grid in grids.items():
         sheet_name = f"{name}#{title}" if len(grids) > 1 else name
-        rows = enumerate(islice(grid.iter_rows(), HEADER_LINES), 1)
-        yield (
-            sheet_name,
-            [
-                Header([(cell or "").strip() for cell in row], partial(_read_grid, sheet_name, grid, n))
-                for n, row in rows
-            ],
-        )
+        lines = ([(cell or "").strip() for cell in row] for row in grid.head(HEADER_LINES).iter_rows())
+        yield sheet_name, [Header(names, partial(_read_grid, sheet_name, grid, n)) for n, names in enumerate(lines, 1)]
 
 
 def _grid(workbook: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
@@ -246,5 +239,4 @@ def _grid(workbook: fastexcel.ExcelReader, title: str) -> pl.DataFrame:
 
 def _read_grid(name: str, grid: pl.DataFrame, header_line: int) -> Sheet:
     body = grid.slice(header_line).fill_null("")
-    columns = [Column.of(cells.to_arrow(compat_level=pl.CompatLevel.oldest())) for cells in body]
-    return Sheet(name, columns, header_line + 1 + np.arange(body.height)).without_blank_rows()
+    return Sheet(name, list(map(Column.of, body)), header_line + 1 + np.arange(body.height)).without_blank_rows()

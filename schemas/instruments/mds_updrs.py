@@ -66,5 +66,7 @@ CONCEPTS = {
     "hoehn_yahr": Concept(
         description="Hoehn and Yahr stage", minimum=0, maximum=5, step=0.5, worse="higher", in_state=True
     ),
-    "schwab_england": Concept(description="Schwab and England", unit="%", minimum=0, maximum=100, worse="lower"),
+    "schwab_england": Concept(
+        description="Schwab and England", unit="%", minimum=0, maximum=100, worse="lower", is_never_a_fraction=True
+    ),
 }

@@ -16,7 +16,7 @@ _SINGLE = {
     30: "postural stability",
     31: "body bradykinesia",
 }
-_SUMMED = {
+SUMMED = {
     20: ("rest tremor", ("face", *_LIMBS)),
     21: ("action tremor", _SIDES),
     22: ("rigidity", ("neck", *_LIMBS)),
@@ -27,7 +27,7 @@ _SUMMED = {
 }
 _RATINGS = {f"updrs_{number}": f"UPDRS {number}: {topic}" for number, topic in _SINGLE.items()} | {
     f"updrs_{number}_{part}": f"UPDRS {number}: {topic}, {part}"
-    for number, (topic, parts) in _SUMMED.items()
+    for number, (topic, parts) in SUMMED.items()
     for part in parts
 }
 
@@ -39,7 +39,7 @@ CONCEPTS = {
         f"updrs_{number}": total(
             f"UPDRS {number}: {topic}", [f"updrs_{number}_{part}" for part in parts], (0, 4 * len(parts)), in_state=True
         ).model_copy(update={"step": 1})
-        for number, (topic, parts) in _SUMMED.items()
+        for number, (topic, parts) in SUMMED.items()
     },
     "updrs_3": total("Original UPDRS Part III", ITEMS, (0, 108), in_state=True),
     # Estimates of the MDS-UPDRS III total, for patients only. They never stand in for mds_updrs_3.

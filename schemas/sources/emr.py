@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from nigra.schemas.concept import Strict
+from nigra.schemas.instruments import updrs
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.vocabulary import MedState
 
@@ -21,15 +22,14 @@ DBS = (
 )
 EITHER_UPDRS = "77717-7"  # the original scale's panel, which sites also use for the MDS-UPDRS
 
-_SIDES, _LIMBS = ("right", "left"), ("rue", "lue", "rle", "lle")
-_UPDRS_PARTS = {
-    "20": (("face", *_LIMBS), "66040-7 66035-7 66189-2 66190-0 66191-8"),
-    "21": (_SIDES, "66036-5 66196-7"),
-    "22": (("neck", *_LIMBS), "66037-3 66192-6 66193-4 66194-2 66195-9"),
-    "23": (_SIDES, "65695-9 65696-7"),
-    "24": (_SIDES, "65697-5 65698-3"),
-    "25": (_SIDES, "65699-1 65700-7"),
-    "26": (_SIDES, "65701-5 65702-3"),
+_UPDRS_PARTS = {  # in the order of each item's body parts
+    20: "66040-7 66035-7 66189-2 66190-0 66191-8",
+    21: "66036-5 66196-7",
+    22: "66037-3 66192-6 66193-4 66194-2 66195-9",
+    23: "65695-9 65696-7",
+    24: "65697-5 65698-3",
+    25: "65699-1 65700-7",
+    26: "65701-5 65702-3",
 }
 LOINC = {
     "moca": "72172-0",
@@ -43,8 +43,8 @@ LOINC = {
     "updrs_31": "65811-2",
 } | {
     f"updrs_{item}_{part}": code
-    for item, (parts, codes) in _UPDRS_PARTS.items()
-    for part, code in zip(parts, codes.split(), strict=True)
+    for item, (_, parts) in updrs.SUMMED.items()
+    for part, code in zip(parts, _UPDRS_PARTS[item].split(), strict=True)
 }
 
 type Codes = Annotated[tuple[str, ...], BeforeValidator(lambda codes: [codes] if isinstance(codes, str) else codes)]

@@ -3,7 +3,7 @@
 from nigra.schemas.instruments import cognition, markers, mds_updrs, non_motor
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.sources.parts import Entry, coded, items, optional
-from nigra.schemas.sources.ppmi_legacy import CURATED, LEGACY, STATUS
+from nigra.schemas.sources.ppmi_legacy import COHORT_CODES, CURATED, LEGACY, SEX, SIDE, STATUS
 
 _UNABLE_TO_RATE = {"unrated": ("101", "UR")}
 
@@ -16,18 +16,14 @@ _PEOPLE: list[Entry] = [
     {
         "name": "status",
         "participant": "PATNO",
-        "cohort": coded("COHORT", {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other"}),
+        "cohort": coded("COHORT", COHORT_CODES),
         "baseline_age": "ENROLL_AGE",
         **STATUS,
     },
-    {"participant": "PATNO", "sex": coded("SEX", {"0": "female", "1": "male"}), "birth": "BIRTHDT"},
+    {"participant": "PATNO", "sex": SEX, "birth": "BIRTHDT"},
     {"participant": "PATNO", "education_years": "EDUCYRS"},
     {"participant": "PATNO", "label": "EVENT_ID", "age": "AGE_AT_VISIT"},
-    {
-        "participant": "PATNO",
-        "diagnosis": "PDDXDT",
-        "affected_side": coded("DOMSIDE", {"1": "left", "2": "right", "3": "both"}),
-    },
+    {"participant": "PATNO", "diagnosis": "PDDXDT", "affected_side": SIDE},
     # These date the withdrawal, which may be after the death.
     {"participant": "PATNO", "died": ["WDDEATH", coded("WDRSN", {"6": True, "06": True, "*": False})], "death": "WDDT"},
     {"participant": "PATNO", "file": "FOUND_Enrollment_Status*", "died": coded("FOSTATUS", {"9": True, "*": ""})},

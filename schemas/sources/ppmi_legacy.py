@@ -15,6 +15,9 @@ _APPROPRIATE_DIAGNOSES = {
     "7": "patient",
 }
 
+COHORT_CODES = {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other"}
+SEX = coded("SEX", {"0": "female", "1": "male"})
+SIDE = coded("DOMSIDE", {"1": "left", "2": "right", "3": "both"})
 STATUS: Entry = {
     "enrolled": coded(
         "ENROLL_STATUS",
@@ -96,16 +99,12 @@ CURATED: Entry = {
     "requires": ["updrs3_score"],
     "fills_gaps": True,
     "time": optional("visit_date"),
-    "cohort": optional(
-        coded(
-            "COHORT", {"1": "patient", "2": "control", "3": "swedd", "4": "prodromal", "9": "other", "PD*": "patient"}
-        )
-    ),
-    "sex": optional(coded("SEX", {"0": "female", "1": "male"})),
+    "cohort": optional(coded("COHORT", COHORT_CODES | {"PD*": "patient"})),
+    "sex": optional(SEX),
     "baseline_age": optional("age"),
     "age": optional("age_at_visit"),
     "education_years": optional("EDUCYRS"),
-    "affected_side": optional(coded("DOMSIDE", {"1": "left", "2": "right", "3": "both"})),
+    "affected_side": optional(SIDE),
     "died": optional("Death_Status"),
     "death": optional("Death_Date"),
     "med_state": optional(coded("PDTRTMNT", {"0": "untreated", "1": "unknown"})),

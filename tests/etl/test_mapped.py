@@ -95,6 +95,117 @@ def test_a_ragged_prescription_leaves_its_owners_dose_unknown_and_invents_nobody
     assert (list(clinic.people), clinic.column("ledd")[1:]) == (["1"], [None, None])
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        ",Sinemet 25/100 tid,2020-02-01,",
+        "NULL,Sinemet,,",
+        "1.2E+11,entacapone 200 mg tid,2020-02-01,",
+        ",Sinemet 25/100, 1 tab tid,2020-02-01,",
+    ],
+)
+def test_a_parkinsons_drug_with_no_owner_is_refused(read, row):
+    with pytest.raises(InputError, match=r"p\.csv has a Parkinson's drug with no usable id on line 3"):
+        read({"v.csv": VISITS, "p.csv": prescribed("Azilect 1 mg daily,2020-02-01,") + f"{row}\n"}, CLINIC)
+
+
+@pytest.mark.parametrize("row", [",aspirin,2020-02-01,", ",Sinemet 25/100 prn,2020-02-01,", "Total,1 row,,"])
+def test_an_ownerless_row_that_adds_to_no_dose_is_only_rejected(read, row):
+    clinic = read({"v.csv": VISITS, "p.csv": prescribed("Azilect 1 mg daily,2020-02-01,") + f"{row}\n"}, CLINIC)
+    assert (clinic.column("ledd"), clinic.source.files["rows_rejected"].sum()) == ([0, 100, 100], 1)
+
+
+def test_a_mapping_can_leave_out_the_drugs_with_no_owner(read):
+    log = prescribed("Azilect 1 mg daily,2020-02-01,") + ",Sinemet 25/100 tid,2020-02-01,\n"
+    assert read({"v.csv": VISITS, "p.csv": log}, CLINIC + 'where.id = "?*"').column("ledd") == [0, 100, 100]
+
+
+@pytest.mark.parametrize(
+    ("cells", "state", "ledd", "codes"),
+    [
+        ("naive,0", "unknown", 0, {"unknown_code", "no_state"}),
+        ("Unknown,0", "unknown", 0, {"no_state"}),
+        ("naive,", "unknown", None, {"unknown_code", "no_state"}),
+        ("naive,300", "unknown", 300, {"unknown_code", "no_state"}),
+        ("treated,0", "unknown", None, {"treated_without_dose", "no_state"}),
+        ("ON,0", "on", None, {"treated_without_dose"}),
+        ("untreated,nil", "untreated", None, {"not_a_number"}),
+        ("untreated,300", "unknown", 300, {"untreated_with_dose"}),
+    ],
+)
+def test_a_cell_that_cannot_be_read_contradicts_nothing(read, cells, state, ledd, codes):
+    roles = 'med_state = { column = "state", codes.treated = "unknown" }\nledd = "ledd"\nmeasures.updrs_3 = "motor"'
+    source = read({"a.csv": f"id,t,motor,state,ledd\n1,0,20,{cells}\n"}, HEAD + TABLE + roles)
+    assert (source.values("updrs_3"), source.column("ledd"), source.codes) == ({("0 years", state): 20}, [ledd], codes)
+
+
+def test_an_unreadable_state_is_no_sign_of_treatment_or_of_its_absence(read):
+    visits, log = VISITS.replace("2020-07-01,,", "2020-07-01,???,18"), prescribed("Sinemet 25/100 tid,2020-09-01,")
+    clinic = read({"v.csv": visits, "p.csv": log}, CLINIC)
+    assert (clinic.column("ledd"), clinic.codes) == ([0, None, 300], {"unknown_code", "no_state"})
+
+
+def test_an_unreadable_state_yields_to_the_next_column(read):
+    mapping = f'{HEAD}{TABLE}med_state = ["a", "b"]\nledd = "ledd"\nmeasures.moca = "moca"\noff.updrs_3 = "motor"'
+    source = read({"a.csv": "id,t,a,b,ledd,moca,motor\n1,0,x,untreated,,28,20\n1,1,x,,0,28,25\n"}, mapping)
+    assert source.values("updrs_3") == {("0 years", "untreated"): 20, ("1 years", "untreated"): 25}
+    assert (source.column("ledd"), source.codes) == ([0, 0], {"unknown_code"})
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "expected"),
+    [
+        ("ledd", "600 mg", 600),
+        ("ledd", "612,5MG/day", 612.5),
+        ("ledd", "1 200 mg", 1200),
+        ("ledd", "0.6 g", "other_unit"),
+        ("ledd", "600 mcg", "other_unit"),
+        ("ledd", "200 mg tid", "other_unit"),
+        ("ledd", "25/100", "not_a_number"),
+        ("age", "61 yrs", 61),
+        ("age", "61 months", "other_unit"),
+        ("age", "101", 101),
+        ("moca", "27/30", 27),
+        ("moca", "12 out of 30", 12),
+        ("moca", "20/22", "other_denominator"),
+        ("moca", "31/30", "out_of_range"),
+        ("moca", "12/30/2020", "not_a_number"),
+        ("moca", "30-Dec", "not_a_number"),
+        ("moca", "27 mg", "not_a_number"),
+        ("hoehn_yahr", "2/3", "other_denominator"),
+        ("schwab_england", "80%", 80),
+        ("schwab_england", "80/100", 80),
+        ("schwab_england", "0.8", "fraction"),
+        ("serum_nfl", "1.5e1 PG/ML", 15),
+        ("serum_nfl", "15 ng/mL", "other_unit"),
+        ("speed", "120", 1.2),
+        ("speed", "1.2 m/s", 1.2),
+        ("speed", "3/4", "not_a_number"),
+    ],
+)
+def test_a_number_with_its_unit_or_its_maximum(read, name, cell, expected):
+    is_role = name in ("ledd", "age")
+    entry = f'{"" if is_role else "measures."}{name} = {{ column = "x", scale = {0.01 if name == "speed" else 1} }}'
+    mapping = f'{HEAD}concepts.speed = {{ unit = "m/s", maximum = 4 }}\n{TABLE}unrated = ["101"]\n{entry}'
+    source = read({"a.csv": f"id;t;x\n1;0 years;{cell}\n"}, mapping)
+    values = source.column(name) if is_role else source.values(name).values()
+    outcome = [*filter(None, values), *source.source.findings.filter(severity="rejected")["code"]]
+    assert outcome == [expected]
+
+
+def test_a_unit_hides_no_ambiguous_comma(read):
+    text, mapping = "id;t;x\n1;0;1,200 mg\n", f'{HEAD}{TABLE}ledd = "x"'
+    assert read({"a.csv": text + "1;1;612.5 mg\n"}, mapping).column("ledd") == [1200, 612.5]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read({"a.csv": text}, mapping)
+
+
+@pytest.mark.parametrize("role", ["daily_mg", "reported_ledd"])
+def test_a_drugs_daily_dose_with_its_unit(read, role):
+    log = "id,drug,from,to,x\n1,levodopa,2020-02-01,,600 mg\n"
+    assert read({"v.csv": VISITS, "p.csv": log}, f'{CLINIC}{role} = "x"').column("ledd") == [0, 600, 600]
+
+
 def test_a_file_is_read_by_every_table_that_it_holds(read):
     exams = "".join(
         f'{TABLE}where.state = "{code}"\nmed_state.constant = "{state}"\nmeasures.updrs_3 = "motor"\n'

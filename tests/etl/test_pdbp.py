@@ -65,7 +65,8 @@ def test_two_lists_of_one_visit_are_never_added(read, first, second, ledd):
 
 def test_a_damaged_records_drugs_never_go_to_the_person_above(read):
     text = export("PriorAndConcomitantMeds", DRUGS, *(f"PD{n},Baseline,{AZILECT}" for n in range(10, 30)))
-    assert set(read({"a.csv": f"{text}1,set,,,{SINEMET}\n,,,,{SINEMET}\n"}).column("ledd")) == {100}
+    with pytest.raises(InputError, match="no usable id on line 22"):
+        read({"a.csv": f"{text}1,set,,,{SINEMET}\n,,,,{SINEMET}\n"})
     with pytest.raises(InputError, match="whose drug it is"):
         read({"a.csv": f"{text}1,set,PD2,Baseline,extra,{AZILECT}\n,,,,{SINEMET}\n"})
 

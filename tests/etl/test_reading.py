@@ -155,6 +155,7 @@ def test_findings_give_the_line_and_never_the_cell(read):
             "Over 20% of the cells",
         ),
         ("", "is empty"),
+        (CLEAN.replace("é", "è").encode("mac_roman"), "save it as UTF-8"),
     ],
 )
 def test_what_cannot_be_read_says_why(read, text, message):

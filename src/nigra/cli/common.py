@@ -71,21 +71,24 @@ def say_account(source: "Harmonised") -> None:
         source.files.select("rows_read", "rows_used", "rows_rejected", "rows_ignored").sum().row(0)
     )
     label = " (synthetic)" if source.synthetic else ""
+    is_partial = pl.col("rows").sum().over("file", "line") == 0  # no row went unused for it
+    is_value = (pl.col("severity") == "rejected") & is_partial
+    num_values = source.findings.filter(is_value).height
+    values = f" Values rejected within used rows: {num_values:,}." if num_values else ""
     say(
         f"{source.mapping.source}{label}: {read:,} rows read = "
-        f"{used:,} used + {rejected:,} rejected + {ignored:,} ignored."
+        f"{used:,} used + {rejected:,} rejected + {ignored:,} ignored.{values}"
     )
-    notable = source.findings.filter(
+    heading = pl.when(is_value).then(pl.lit("value rejected")).when(code="unknown_file").then(pl.lit("file not read"))
+    notable = source.findings.with_columns(heading=heading.otherwise("severity")).filter(
         (pl.col("severity") != "ignored") | pl.col("code").is_in(["unknown_file", "older_copy"])
     )
-    is_cell = (pl.col("severity") == "rejected") & (pl.col("rows") == 0)  # the rest of its row is used
-    notable = notable.with_columns(severity=pl.when(is_cell).then(pl.lit("value rejected")).otherwise("severity"))
-    kinds = notable.group_by("severity", "code").agg(pl.len(), pl.col("file", "line", "message").first())
-    for severity, _, count, file, line, message in (
+    kinds = notable.group_by("heading", "code").agg(pl.len(), pl.col("file", "line", "message").first())
+    for title, _, count, file, line, message in (
         kinds.sort("len", "code", descending=True).head(_KINDS_SHOWN).iter_rows()
     ):
         others = f" (and {count - 1:,} more)" if count > 1 else ""
-        say(f"  {severity}: {file}{f', line {line}' if line else ''}: {message}{others}")
+        say(f"  {title}: {file}{f', line {line}' if line else ''}: {message}{others}")
     if kinds.height > _KINDS_SHOWN:
         say(f"  There are {kinds.height - _KINDS_SHOWN} more kinds of finding.")
 

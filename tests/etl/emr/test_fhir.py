@@ -184,6 +184,10 @@ def test_a_number_with_an_exponent(read):
 def test_gzip_and_utf_16(read):
     files = {"a.ndjson.gz": gzip.compress(lines(PATIENT, *VISITS).encode()), "b.jsonl": lines(order()).encode("utf-16")}
     assert read(files).column("ledd") == [300] * 3
+    with pytest.raises(InputError, match="cut short"):
+        read({"a.ndjson.gz": files["a.ndjson.gz"][:-9]})
+    with pytest.raises(InputError, match="unpacks to over"):
+        read({"a.ndjson.gz": gzip.compress(bytes(20 * 1024**2))})
 
 
 @pytest.mark.parametrize(
