@@ -32,7 +32,7 @@ def iteration(reference: Path) -> None:
     """Whole iterations, E-step and M-step, each from its own k-means start. The two take turns."""
     visits = workload(reference)
     model = ProgressiveHMM(FEATURES, num_states=1).fit(visits)
-    data, shape = model._reader.read(model._panel(visits)).data, Shape()
+    data, shape = model._reader.read(model._reader.panel(visits)).data, Shape()
     start = Search(data, shape, np.random.default_rng(0)).start(one_state(data, np.array([1]), shape), 8)
     # Ours counts the E-step that judges its last M-step as one more.
     our_run = partial(climb, start.parameters, data, start.posterior.weights, shape, ITERATIONS + 1, 0)

@@ -32,6 +32,17 @@ class Model(BaseEstimator):  # type: ignore[misc]
     convergence_: str  # the verdict in a sentence, with the remedy when it is no
     frame_kind_: str  # "pandas" or "polars": what `fit` was given, and so what `summary` returns
 
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings. That undoes the fit, which would no longer match them, unless only scoring reads them."""
+        super().set_params(**settings)
+        if settings.keys() - {"years_ahead"}:
+            self._forget_fit()
+        return self
+
+    def _forget_fit(self) -> None:
+        """Also for a refit to call first, so that one that fails does not leave half of each model."""
+        self.__dict__.pop("converged_", None)
+
     def require_fitted(self) -> None:
         if not hasattr(self, "converged_"):
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")

@@ -1,10 +1,13 @@
 """Independent jobs, such as chains, folds and shards."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 
 
 def run_jobs[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]) -> list[Result]:
@@ -22,6 +25,17 @@ def run_jobs[Result](function: Callable[..., Result], jobs: Iterable[tuple[Any, 
         if isinstance(result, Exception):
             raise result
     return results
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Leaves the cores to the jobs, and keeps a fit's sums in one order whatever their number."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
+    return limit
+
+
+@cache  # finding the pools takes longer than a small fit
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 class _Parcel:

@@ -1,20 +1,19 @@
 """Visits sorted by person and time, which is how every longitudinal model reads them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from nigra.errors import InputError
-from nigra.models.frames import Bools, Floats, Frame, Ints, blanks, columns_of, like, numbers
+from nigra.errors import InputError, UnsupportedDataError
+from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like, numbers
 
 KEYS = ("participant_id", "years")
-NO_MEASURES = "none of the model's measures is recorded up to this visit"
+LARGEST = 1e50  # of a value in training: far more overflows a sum of squares
+MOST_COPIES = 1 / 3  # of the visits in training
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,34 @@ class Panel:
         table = columns_of(visits, [*KEYS, *columns], optional)
         years = numbers(table, ["years"])[:, 0]
         ids = table["participant_id"]
-        if ids.null_count() or (ids.dtype.is_float() and ids.is_nan().any()) or np.isnan(years).any():
-            raise InputError("Every visit needs a participant_id and years; fill in or drop the rows that lack one.")
+        if ids.dtype.is_nested() or ids.dtype == pl.Object:
+            raise InputError("participant_id must hold one number or text for each visit; join its parts into one.")
         if not ids.dtype.is_numeric():
             ids = ids.cast(pl.String)
+        is_blank = ids.is_nan().any() if ids.dtype.is_float() else ids.dtype == pl.String and (ids == "").any()
+        if ids.null_count() or is_blank or np.isnan(years).any():
+            raise InputError("Every visit needs a participant_id and years; fill in or drop the rows that lack one.")
         person = ids.rank("dense").cast(pl.Int64).to_numpy() - 1
         order = np.lexsort((years, person))
         return cls(visits, _in_order(table, order), order, person[order], years[order])
+
+    def require_sound(self, measures: Sequence[str], others: Sequence[str] = ()) -> None:
+        """Refuse training data that would spoil a whole fit."""
+        names = [*measures, "years", *others]
+        values = self.matrix(names)
+        if (is_huge := (np.abs(values) > LARGEST).any(axis=0)).any():
+            raise InputError(f"Column {names[is_huge.argmax()]!r} holds an impossibly large value; correct it.")
+        values = values[:, : len(measures)]
+        if (copies := self.copies(values).sum()) > MOST_COPIES * (~np.isnan(values).all(axis=1)).sum():
+            raise UnsupportedDataError(
+                f"{copies} rows repeat another's participant_id, years and measures, which would hide the noise; "
+                "keep each visit on one row."
+            )
+
+    def take(self, rows: Ints) -> Self:
+        """The panel of some sorted `rows`."""
+        person = np.unique(self.person[rows], return_inverse=True)[1]
+        return replace(self, table=self.table[rows], order=self.order[rows], person=person, years=self.years[rows])
 
     def __len__(self) -> int:
         return len(self.order)
@@ -55,10 +75,17 @@ class Panel:
 
     def horizon(self, hindsight: bool = False) -> Ints:
         """The last row that each row's score may see. Visits at one time see each other, so their order is moot."""
-        if hindsight:
-            return self.starts[self.person + 1] - 1
+        return self.starts[self.person + 1] - 1 if hindsight else self._last_at_time
+
+    @cached_property
+    def _last_at_time(self) -> Ints:
         ends = np.flatnonzero(np.append((np.diff(self.person) != 0) | (np.diff(self.years) != 0), True))
         return ends[np.searchsorted(ends, np.arange(len(self)))]
+
+    @cached_property
+    def tied(self) -> Ints:
+        """The rows that share their time with another of the same person."""
+        return np.flatnonzero(np.bincount(self.horizon())[self.horizon()] > 1)
 
     def rows_before(self, later: Self) -> Ints:
         """For each row of `later`, its person's last row here up to that time; -1 if there is none."""
@@ -78,45 +105,43 @@ class Panel:
 
     def seen(self, observed: Bools, hindsight: bool = False) -> Bools:
         """For a (rows, measures) mask, whether the person has each measure within the row's horizon."""
+        if not observed.any():
+            return np.zeros_like(observed)
         running = np.zeros((len(self) + 1, observed.shape[1]), dtype=np.int32)
         np.cumsum(observed, axis=0, out=running[1:])
         return running[self.horizon(hindsight) + 1] > running[self.starts[self.person]]
 
-    def scores(
-        self,
-        columns: Mapping[str, NDArray[np.generic]],
-        *,
-        measures: Mapping[str, Bools],
-        reasons: Mapping[str, Bools] | None = None,
-        flags: Mapping[str, Bools] | None = None,
-    ) -> Frame:
-        """What `predict` returns: the keys, `columns`, then `measures`, `flags` and `reason`, in the given order.
+    def firsts(self, values: Floats) -> Bools:
+        """Which cells of a (rows, measures) matrix hold a value from the first time that their person has one."""
+        observed = ~np.isnan(values)
+        earliest = np.minimum.reduceat(np.where(observed, self.years[:, None], np.inf), self.starts[:-1])
+        return np.asarray(observed & (self.years[:, None] == earliest[self.person]))
 
-        Each mask says which rows a text applies to. A row with a reason, or with no measure, has no scores.
-        """
-        used = np.logical_or.reduce(list(measures.values()))
-        refusals = {**(reasons or {}), NO_MEASURES: ~used}
-        is_refused = np.logical_or.reduce(list(refusals.values()))
-        notes = {"measures": joined(measures, " ", len(self)), "flags": joined(flags or {}, "; ", len(self))}
-        values = pl.DataFrame({**columns, **notes}, nan_to_null=True)
-        if is_refused.any():
-            values = values.select(pl.when(pl.Series(~is_refused)).then(pl.all()).name.keep())
-        reason = joined(refusals, "; ", len(self)).alias("reason")
-        result = self.table[list(KEYS)].hstack([*values, reason])
-        return like(_in_order(result, np.argsort(self.order)), self.given, same_rows=True)
+    def copies(self, values: Floats) -> Bools:
+        """The rows that have a value, and just the (rows, measures) `values` of an earlier row at the same time."""
+        is_copy = np.zeros(len(self), dtype=bool)
+        if len(rows := self.tied[~np.isnan(values[self.tied]).all(axis=1)]):
+            content = pl.from_numpy(np.column_stack([self.horizon()[rows], values[rows]]), orient="row")
+            is_copy[rows] = ~content.to_struct().is_first_distinct().to_numpy()
+        return is_copy
+
+    def latest(self, values: Floats) -> Floats:
+        """At each row, the person's latest value of each column; the mean, where visits at one time differ."""
+        if not values.size:
+            return values
+        first = np.flatnonzero(is_first := np.diff(self.horizon(), prepend=-1) > 0)
+        counts, sums = (
+            np.add.reduceat(part, first, dtype=float) for part in (~np.isnan(values), np.nan_to_num(values))
+        )
+        latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(first))[:, None], 0))
+        means = np.take_along_axis(sums / np.where(counts > 0, counts, np.nan), latest, axis=0)
+        person = self.person[first]
+        return np.where(person[latest] == person[:, None], means, np.nan)[np.cumsum(is_first) - 1]
+
+    def as_given(self, table: pl.DataFrame) -> Frame:
+        """A table with a row for each sorted row, in the order and the kind of the given frame."""
+        return like(_in_order(table, np.argsort(self.order)), self.given, same_rows=True)
 
 
 def _in_order(table: pl.DataFrame, order: Ints) -> pl.DataFrame:
     return table if (order[1:] > order[:-1]).all() else table[order]
-
-
-def joined(masks: Mapping[str, Bools], separator: str, rows: int) -> pl.Series:
-    """Each row's texts in one string, built once per distinct pattern."""
-    matrix = np.array(list(masks.values()), dtype=bool).reshape(len(masks), rows)
-    if not (applies := matrix.any(axis=1)).any():
-        return blanks(rows, pl.String())
-    texts, matrix = list(compress(masks, applies)), matrix[applies].T
-    packed = np.ascontiguousarray(np.packbits(matrix, axis=1))
-    _, first, pattern = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    distinct = [separator.join(compress(texts, row)) or None for row in matrix[first].tolist()]
-    return pl.Series(distinct, dtype=pl.String).gather(pattern)

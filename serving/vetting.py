@@ -10,7 +10,8 @@ import pandas as pd
 import polars as pl
 
 from nigra.models.frames import Bools, Floats, Frame, blanks, columns_of
-from nigra.models.panel import KEYS, joined
+from nigra.models.panel import KEYS
+from nigra.models.results import joined
 from nigra.schemas.concept import OwnConcept
 from nigra.schemas.vocabulary import CODED_ROLES, COHORTS, MED_STATES
 

@@ -33,9 +33,8 @@ class Rules:
         observed, drift, mixed = values["observed"].to_numpy(), np.array([2.0, 0, 0]) * _sd(values) ** 2, None
         last, gap = _last_values(shown, later)
         if (known := ~np.isnan(last)).any():
-            drift = nnls(np.vander(gap[known], 3, increasing=True), (later["observed"].to_numpy() - last)[known] ** 2)[
-                0
-            ]
+            squares = (later["observed"].to_numpy() - last)[known] ** 2
+            drift, _ = nnls(np.vander(gap[known], 3, increasing=True), squares)
         with suppress(UnsupportedDataError):
             mixed = fit_mixed(_numbered(values["participant_id"]), values["years"].to_numpy(), observed)
         return cls(float(observed.mean()), _sd(values), drift, mixed)

@@ -14,7 +14,7 @@ from sklearn.linear_model import GammaRegressor
 
 from nigra.models.forecaster.dynamics import Outlook
 from nigra.models.frames import Floats, Ints
-from nigra.models.ltjmm.scales import MIN_PEOPLE
+from nigra.models.scales import MIN_PEOPLE
 
 RIDGE, COVARIATE_RIDGE, WIDTH_RIDGE = 10.0, 30.0, 5.0  # each worth about that many people
 SHAPE_PEOPLE = 5.0  # the weight of a normal shape beside the errors' own

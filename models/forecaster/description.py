@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nigra.models.forecaster.model import Forecaster
-from nigra.models.ltjmm.scales import MIN_PEOPLE
+from nigra.models.scales import MIN_PEOPLE
 
 
 def followed(model: Forecaster) -> list[str]:

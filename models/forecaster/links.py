@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models.flags import USUAL_SDS
 from nigra.models.frames import Bools, Floats, Ints
-from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
+from nigra.models.scales import MIN_PEOPLE, Scale
 
 type Limits = Sequence[float | None]  # the least and the greatest possible value
 
-USUAL_SDS = 4.0
 COMMON = 0.1  # the share of an outcome's values from which one value is forecast as itself
 
 
@@ -55,9 +55,7 @@ class Link:
         return replace(self, scale=replace(self.scale, scores=share * line + (1 - share) * self.scale.scores))
 
     def to_scores(self, values: Floats) -> Floats:
-        scores, seen = np.full(len(values), np.nan), ~np.isnan(values)
-        scores[seen] = self.scale.to_scores(values[seen])
-        return scores
+        return self.scale.to_scores(values)
 
     def to_values(self, scores: Floats) -> Floats:
         values = self.scale.to_values(scores)

@@ -1,17 +1,14 @@
 """The Forecaster."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Self
 
 import numpy as np
-from pydantic import StrictFloat, TypeAdapter, ValidationError
-from threadpoolctl import threadpool_limits
 
-from nigra.errors import InputError
 from nigra.models import settings
 from nigra.models.bands import bands
 from nigra.models.base import Model
+from nigra.models.flags import first_ranges
 from nigra.models.forecaster.dynamics import Dynamics
 from nigra.models.forecaster.estimates import estimates
 from nigra.models.forecaster.links import Limits
@@ -19,13 +16,11 @@ from nigra.models.forecaster.reading import Reader
 from nigra.models.forecaster.scoring import Scorer
 from nigra.models.forecaster.training import train, with_best_links
 from nigra.models.frames import Frame, as_kind, kind_of
+from nigra.models.jobs import one_thread
 from nigra.models.panel import Panel
 
-_FOLLOW_UP_LEVEL, _FOLLOW_UP_SLACK = (
-    0.99,
-    0.25,
-)  # a forecast is flagged this many spans after that quantile of the visits
-_LIMITS = TypeAdapter(dict[str, tuple[StrictFloat | None, StrictFloat | None]])
+_FOLLOW_UP_LEVEL = 0.99
+_FOLLOW_UP_SLACK = 0.25  # a forecast is flagged this many spans after that quantile of the visits
 
 
 class Forecaster(Model):
@@ -76,12 +71,12 @@ class Forecaster(Model):
 
     def fit(self, visits: Frame) -> Self:
         """Learn the scales, the state-space model and its corrections."""
-        self._check_settings()
+        settings.check(**self.get_params())
         outcomes, covariates = list(self.outcomes), list(self.covariates)
         panel = Panel.of(visits, outcomes + covariates)
         signs = {name: -1.0 if name in self.lower_is_worse else 1.0 for name in outcomes}
         reader = Reader.learn(panel, signs, self.limits or {}, covariates)
-        with threadpool_limits(1):  # the matrices are small, and the folds need the cores
+        with one_thread():
             reader = with_best_links(reader, panel)
             series = reader.read(panel).series
             series = series[series.measured]
@@ -90,7 +85,8 @@ class Forecaster(Model):
         times = np.where(np.isnan(series.values), np.nan, series.time[:, None])
         follow_up = np.nanquantile(times, _FOLLOW_UP_LEVEL, axis=0) + _FOLLOW_UP_SLACK
         least_wait = float(np.quantile(series.gaps[series.follow_ups], 1 - _FOLLOW_UP_LEVEL))
-        self.scorer_ = Scorer(reader, fit.dynamics, fit.corrections, follow_up, least_wait, reader.unfollowed(series))
+        limits = follow_up, least_wait, reader.unfollowed(series), first_ranges(panel, outcomes)
+        self.scorer_ = Scorer(reader, fit.dynamics, fit.corrections, *limits)
         self.folds_ = fit.folds
         self.counts_ = {
             "people": len(series.starts) - 1,
@@ -114,7 +110,7 @@ class Forecaster(Model):
         Each row uses that visit and the person's earlier ones; with `hindsight`, all of them.
         """
         self.require_fitted()
-        self._check_settings()
+        settings.check(years_ahead=self.years_ahead)
         return self.scorer_.predict(visits, self.years_ahead, hindsight)
 
     def forecast(self, visits: Frame, at: Frame, quantiles: Sequence[float] = ()) -> Frame:
@@ -128,6 +124,7 @@ class Forecaster(Model):
     def simulate(self, at: Frame, seed: int = 0) -> Frame:
         """Outcomes of new people with the visits and covariates of `at`, none of whom drops out."""
         self.require_fitted()
+        settings.check(seed=seed)
         return self.scorer_.simulate(at, seed)
 
     def summary(self) -> Frame:
@@ -139,16 +136,3 @@ class Forecaster(Model):
         """The size of the fit, and how often its search evaluated the posterior."""
         self.require_fitted()
         return {name: float(value) for name, value in {"converged": self.converged_, **self.counts_}.items()}
-
-    def _check_settings(self) -> None:
-        settings.check(self.get_params())
-        if not isinstance(self.years_ahead, Real) or not 0 <= self.years_ahead < np.inf:
-            raise InputError("years_ahead must be a number of years, such as 1 or 0.5.")
-        try:
-            limits = _LIMITS.validate_python({} if self.limits is None else self.limits)
-        except ValidationError:
-            raise InputError(
-                'limits must give outcomes their least and greatest values, as {"moca": (0, 30)}.'
-            ) from None
-        if strangers := set(limits) - set(self.outcomes):
-            raise InputError(f"limits names {min(strangers)!r}, which is not among the outcomes; correct it.")

@@ -10,9 +10,9 @@ import polars as pl
 from nigra.errors import UnsupportedDataError
 from nigra.models.forecaster.links import Limits, Link
 from nigra.models.forecaster.series import Series
-from nigra.models.frames import Bools, Floats, Frame, Ints
-from nigra.models.ltjmm.scales import MIN_PEOPLE
+from nigra.models.frames import Bools, Floats, Frame, Ints, is_categorical
 from nigra.models.panel import Panel
+from nigra.models.scales import MIN_PEOPLE
 
 MOST_CATEGORIES = 20
 _ENTRY_RANGE = 7.5  # SDs in three times the range from the first decile to the last
@@ -31,7 +31,7 @@ class Covariate:
     @classmethod
     def learn(cls, name: str, panel: Panel) -> Self:
         categories = None
-        if panel.table[name].dtype in (pl.String, pl.Categorical, pl.Enum):
+        if is_categorical(panel.given, name):
             pairs = pl.DataFrame({"text": panel.table[name].cast(pl.String), "person": panel.person}).unique()
             counts = pairs["text"].drop_nulls().value_counts().filter(pl.col("count") >= MIN_PEOPLE)
             categories = sorted(counts["text"])
@@ -81,6 +81,7 @@ class Reader:
 
     @classmethod
     def learn(cls, panel: Panel, signs: dict[str, float], limits: Mapping[str, Limits], covariates: list[str]) -> Self:
+        panel.require_sound(list(signs), [name for name in covariates if not is_categorical(panel.given, name)])
         links, matrix = {}, panel.matrix(list(signs))
         measured = ~np.isnan(matrix).all(axis=1)
         person, years = panel.person[measured], panel.years[measured]
@@ -145,14 +146,13 @@ class Reader:
         return np.asarray(np.array(found, dtype=bool).reshape(-1, len(everyone)) & has_members[:, None])
 
     def read(self, panel: Panel) -> Read:
-        values, times = panel.matrix(list(self.links)), panel.horizon()
+        values, times, tied = panel.matrix(list(self.links)), panel.horizon(), panel.tied
         for column, link in zip(values.T, self.links.values(), strict=True):
             column[:] = link.to_scores(column)
         # The filter's guard against outliers heeds order, so values at one time are put in an order of their own.
-        tied = np.flatnonzero(np.bincount(times, minlength=len(panel))[times] > 1)
         values[tied] = values[tied][np.lexsort((*values[tied].T, times[tied]))]
         first_measured = _first(panel, ~np.isnan(values).all(axis=1, keepdims=True))[:, 0]
-        entry, held = panel.years[first_measured].clip(*self.entries), _held(panel, self.given(panel))
+        entry, held = panel.years[first_measured].clip(*self.entries), panel.latest(self.given(panel))
         # By the time a covariate turns up, the person's level has absorbed its effect. So only its changes count.
         lacked = np.isnan(held[first_measured])
         offset = np.where(lacked, np.take_along_axis(held, _first(panel, ~np.isnan(held)), axis=0), 0)
@@ -169,15 +169,3 @@ def _first(panel: Panel, mask: Bools) -> Ints:
     """For each row and column, its person's first row in `mask`, or else their last."""
     rows = np.where(mask, np.arange(len(panel))[:, None], panel.horizon(hindsight=True)[:, None])
     return np.minimum.reduceat(rows, panel.starts[:-1])[panel.person]
-
-
-def _held(panel: Panel, coded: Floats) -> Floats:
-    """At each row, the person's latest value of each column; the mean, where visits at one time differ."""
-    if not coded.size:
-        return coded
-    first = np.flatnonzero(is_first := np.diff(panel.horizon(), prepend=-1) > 0)
-    counts, sums = (np.add.reduceat(part, first, dtype=float) for part in (~np.isnan(coded), np.nan_to_num(coded)))
-    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(first))[:, None], 0))
-    means = np.take_along_axis(sums / np.where(counts > 0, counts, np.nan), latest, axis=0)
-    person = panel.person[first]
-    return np.where(person[latest] == person[:, None], means, np.nan)[np.cumsum(is_first) - 1]

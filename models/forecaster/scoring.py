@@ -1,26 +1,24 @@
 """Forecasts for new people, in their outcomes' own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
+from nigra.models import results
 from nigra.models.bands import BANDS
+from nigra.models.flags import COPIED, TOO_LATE, USUAL_SDS, Ranges, unlike, unusual_firsts
 from nigra.models.forecaster.correction import Correction
 from nigra.models.forecaster.dynamics import Dynamics
-from nigra.models.forecaster.links import USUAL_SDS
 from nigra.models.forecaster.reading import Read, Reader
 from nigra.models.forecaster.series import Series
-from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
+from nigra.models.frames import Bools, Floats, Frame, Ints, Masks, columns_of, like
 from nigra.models.panel import KEYS, Panel
-
-type Masks = dict[str, Bools]
 
 PART = 16_384  # visits, or forecasts, computed at a time
 _EARLY = 0.5  # spans before the usual entry, from which a visit is flagged
-TOO_LATE = "the forecast is for a time beyond the training data's follow-up"
 UNFOLLOWED = "the training data do not follow this outcome so far"
 OTHERS_ONLY = "the training data follow {} only in other groups of people"
 
@@ -35,6 +33,7 @@ class Scorer:
     follow_up: Floats  # how far each outcome was followed, in spans
     least_wait: float  # hardly any visit came sooner, so nothing says that a value repeats more closely then
     unfollowed: Bools  # (coded covariates, outcomes): these get no forecast, which would be another group's course
+    first_ranges: Ranges = field(default_factory=dict)
 
     @property
     def followed(self) -> Bools:
@@ -58,38 +57,31 @@ class Scorer:
             for k, name in enumerate(self.reader.links)
             for position, band in enumerate(BANDS)
         }
-        return panel.scores(columns, measures=measures, flags=flags)
+        return results.scores(panel, columns, measures=measures, reasons={}, flags=flags)
 
     def forecast(self, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
-        panel, future = self.reader.panel(visits), Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names)
+        panel, future = self.reader.panel(visits), Panel.of(at, optional=self.reader.names)
         read, last = self.reader.read(panel), panel.rows_before(future)
         known = np.flatnonzero(last >= 0)
         known = known[np.argsort(last[known], kind="stable")]
         after, given = last[known], self.reader.given(future)[known]
         later = self._later(read, after, future.years[known], given)
-        outcomes = list(self.reader.links)
+        outcomes, (measures, flags) = list(self.reader.links), self._evidence(panel, read, after, later)
         found = np.full((len(levels), len(future), len(outcomes)), np.nan)
-        found[:, future.order[known]] = self._quantiles(read.series, after, later, levels)
+        found[:, known] = self._quantiles(read.series, after, later, levels)
+        flags[UNFOLLOWED] = (later.time[:, None] > self.follow_up) & ~flags[TOO_LATE][:, None]
+        by_outcome = np.eye(len(outcomes), dtype=bool)[:, None] & self._withheld(later)
+        reasons = dict(zip(map(OTHERS_ONLY.format, outcomes), by_outcome, strict=True))
 
         def everywhere(masks: Masks) -> Masks:
-            whole = np.zeros((len(masks), len(future)), dtype=bool)
-            whole[:, known] = list(masks.values())
-            return dict(zip(masks, whole, strict=True))
+            whole = {text: np.zeros((len(future), *mask.shape[1:]), dtype=bool) for text, mask in masks.items()}
+            for text, mask in masks.items():
+                whole[text][known] = mask
+            return whole
 
-        measures, flags = map(everywhere, self._evidence(panel, read, after, later))
-        notes = pl.DataFrame(future.scores({"any": future.years}, measures=measures, flags=flags)).drop("any")
-        is_beyond = np.zeros(found.shape[1:], dtype=bool)
-        is_beyond[future.order[known]] = (later.time[:, None] > self.follow_up) & ~flags[TOO_LATE][known, None]
-        notes = notes[np.arange(len(future)).repeat(len(outcomes))]
-        note = pl.when(pl.Series(is_beyond.ravel()) & notes["reason"].is_null()).then(pl.lit(UNFOLLOWED))
-        notes = notes.with_columns(pl.concat_str("flags", note, separator="; ", ignore_nulls=True).replace("", None))
-        outcome = pl.Series("outcome", outcomes).gather(np.tile(np.arange(len(outcomes)), len(future)))
-        is_withheld = np.zeros_like(is_beyond)
-        is_withheld[future.order[known]] = self._withheld(later)
-        refusal = pl.when(pl.Series(is_withheld.ravel())).then(pl.format(OTHERS_ONLY, outcome))
-        notes = notes.with_columns(reason=pl.coalesce("reason", refusal))
-        bands = [pl.Series(band, values.ravel()) for band, values in zip(levels, found, strict=True)]
-        return like(notes.select(KEYS).hstack([outcome, *bands]).hstack(notes.drop(KEYS)), at)
+        bands = dict(zip(levels, found, strict=True))
+        notes = {"measures": everywhere(measures), "reasons": everywhere(reasons), "flags": everywhere(flags)}
+        return results.forecasts(future, outcomes, bands, **notes)
 
     def simulate(self, at: Frame, seed: int) -> Frame:
         panel = Panel.of(columns_of(at, KEYS, self.reader.names), self.reader.names, list(self.reader.links))
@@ -135,18 +127,19 @@ class Scorer:
             found[k] = link.to_values(found[k])
         return found
 
-    def _evidence(self, panel: Panel, read: Read, after: Ints, later: Series) -> tuple[Masks, Masks]:
+    def _evidence(self, panel: Panel, read: Read, after: Ints, later: Series) -> tuple[Masks, dict[str, Bools]]:
         """The measures and the flags of each forecast."""
         reader, series, outcomes = self.reader, read.series, list(self.reader.links)
-        is_odd = [
-            *(link.is_unusual(scores) for link, scores in zip(reader.links.values(), series.values.T, strict=True)),
-            series.measured & (series.time < -_EARLY),
-            reader.by_covariate(np.abs(read.held) > USUAL_SDS),
-        ]
-        unusual = panel.seen(np.column_stack(is_odd))[after]
+        values = panel.matrix(outcomes)
+        odd_values = unusual_firsts(self.first_ranges, panel, outcomes, values)
+        for column, link, scores in zip(odd_values.T, reader.links.values(), series.values.T, strict=True):
+            column |= link.is_unusual(scores)
+        odd_times, odd_covariates = series.measured & (series.time < -_EARLY), np.abs(read.held) > USUAL_SDS
+        unusual = panel.seen(np.column_stack([odd_values, odd_times, reader.by_covariate(odd_covariates)]))[after]
         unusual[:, len(outcomes) + 1 :] |= reader.by_covariate(np.abs(later.covariates) > USUAL_SDS)
-        texts = [f"{name} is unlike the training data" for name in (*outcomes, "years", *reader.names)]
-        texts += [f"{name} is missing at the first visit, so the average was taken" for name in reader.names]
-        flags = dict(zip(texts, [*unusual.T, *reader.by_covariate(read.lacked[after]).T], strict=True))
+        flags = unlike([*outcomes, "years", *reader.names], unusual)
+        texts = (f"{name} is missing at the first visit, so the average was taken" for name in reader.names)
+        flags |= zip(texts, reader.by_covariate(read.lacked[after]).T, strict=True)
+        flags[COPIED] = panel.seen(panel.copies(values)[:, None])[after, 0]
         flags[TOO_LATE] = later.time > self.follow_up.max()
         return dict(zip(outcomes, panel.seen(~np.isnan(series.values))[after].T, strict=True)), flags

@@ -13,8 +13,8 @@ from nigra.models.forecaster.search import ROUNDS, Mode, climb
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Floats, Ints
 from nigra.models.jobs import run_jobs
-from nigra.models.ltjmm.scales import MIN_PEOPLE
 from nigra.models.panel import Panel
+from nigra.models.scales import MIN_PEOPLE
 
 FOLDS = 5
 KNOT_LEVELS = np.array([1, 3, 5]) / 7

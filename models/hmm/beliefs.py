@@ -57,7 +57,7 @@ def filter_people(
                 for column in range(row + 1):
                     store(by_state.covariances, (state, row, column), prior[row] if row == column else 0.0)
         for position in range(longest):
-            most = 1
+            most = int(np.int64(1))  # a literal 1 would have `_merge` compiled apart
             for lane in range(LANES):  # a person with no visits left repeats the last, and nothing is kept of that
                 visits[lane] = min(starts[people[lane]] + position, starts[people[lane] + 1] - 1)
                 most, nearest[lane] = max(most, cases[visits[lane] + 1] - cases[visits[lane]]), np.inf

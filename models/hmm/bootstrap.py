@@ -41,7 +41,7 @@ def _refit(start: Parameters, weights: Floats, data: Sequences, shape: Shape, pe
 def estimates(
     fit: Fit, refits: list[Parameters], share: float, readout: Readout, dose_unit: float | None, names: Sequence[str]
 ) -> list[Estimates]:
-    """The parameters in the measures' and the dose's own units. The refits saw `share` of the people."""
+    """The parameters in the measures' and the dose's own units. The refits saw `share` of the data."""
     reach, states = student.ppf(0.975, RESAMPLES - 1), range(1, fit.parameters.num_states + 1)
     others = [_quantities(parameters, readout, dose_unit) for parameters in refits]
     extras = [

@@ -5,25 +5,27 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.stats import norm
-from threadpoolctl import threadpool_limits
+from scipy.special import chdtri
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models import results, settings
+from nigra.models.bands import Z_95
 from nigra.models.base import Model
-from nigra.models.frames import Bools, Floats, Frame, as_kind, kind_of, numbers
+from nigra.models.frames import Bools, Floats, Frame, as_kind, kind_of, numbers, require_any
 from nigra.models.hmm import sandwich
-from nigra.models.hmm.checks import check_count, check_features, require_a_measure, varying
 from nigra.models.hmm.estimates import Estimates, summary_table
-from nigra.models.hmm.evidence import Evidence, Readout, least_values
+from nigra.models.hmm.evidence import Evidence, Readout, least_values, varying
 from nigra.models.hmm.factors import Factors, Latents, first_guess, fit_factors, project_new
 from nigra.models.hmm.linalg import diagonals
-from nigra.models.panel import KEYS, Panel
+from nigra.models.jobs import one_thread
+from nigra.models.panel import KEYS, LARGEST, Panel
 
 FEWEST_VISITS = 20
 BLOCK_VISITS = 4000
 ROUNDING = 1 / 12  # the variance of rounding to whole numbers
 LEAST_NOISE = 1e-3  # as a share of a measure's variance
-UNUSUAL_VISIT = "a visit's measures are unlike those in training"
+UNUSUAL_TAIL = 1e-9
+UNUSUAL_VISIT = "a visit's measures are unlike the training data"
 
 
 class ContrastiveLVM(Model):
@@ -74,8 +76,9 @@ class ContrastiveLVM(Model):
 
     def fit(self, visits: Frame) -> Self:
         """Learn both spaces from the visits of patients and controls."""
-        self._check_settings()
+        settings.check(**self.get_params())
         panel = Panel.of(visits, [*self.features, *filter(None, [self.group])])
+        panel.require_sound(self.features)
         values, control = panel.matrix(self.features), self.is_background(panel)
         used = varying(values[~control])
         values = values[:, used]
@@ -86,6 +89,7 @@ class ContrastiveLVM(Model):
                 f"The contrastive model needs {FEWEST_VISITS} visits of several patients, with two features that vary; "
                 "add data."
             )
+        self._forget_fit()
         self.features_ = [name for name, use in zip(self.features, used, strict=True) if use]
         self.notes_ = []
         if left_out := [name for name in self.features if name not in self.features_]:
@@ -101,7 +105,7 @@ class ContrastiveLVM(Model):
         floor = np.maximum(rounding / self.scale_**2, LEAST_NOISE)
         data, freedom = [values[group] / self.scale_ for group in rows], self.degrees_of_freedom
         most = len(self.features_) // 2
-        with threadpool_limits(1):
+        with one_thread():
             guess = first_guess(data, min(self.num_shared, most) * (len(data) - 1), min(self.num_target, most), floor)
             self.factors_, self.trace_, self.converged_ = fit_factors(data, guess, floor, freedom, self.max_iterations)
             people = [panel.person[group] for group in rows]
@@ -135,7 +139,7 @@ class ContrastiveLVM(Model):
         """`target_1`, `target_1_lower`, `target_1_upper` and so on, from each visit alone, with hindsight or not."""
         self.require_fitted()
         panel = Panel.of(visits, optional=self.features_)
-        require_a_measure(visits, self.features_)
+        require_any(visits, self.features_)
         shared, size = self.factors_.num_shared, self.readout_.loadings.shape[1]
         means, margins = np.empty((2, size, len(panel)))
         observed, unusual = np.empty((len(self.features_), len(panel)), dtype=bool), np.empty(len(panel), dtype=bool)
@@ -144,15 +148,16 @@ class ContrastiveLVM(Model):
             values = numbers(panel.table[rows], self.features_)
             latents = self._project(values)
             means[:, rows] = latents.means[:, shared:].T
-            margins[:, rows] = norm.ppf(0.975) * np.sqrt(diagonals(latents.covariances))[latents.pattern, shared:].T
-            observed[:, rows], unusual[rows] = ~np.isnan(values.T), latents.unusual
+            margins[:, rows] = Z_95 * np.sqrt(diagonals(latents.covariances))[latents.pattern, shared:].T
+            is_far = np.linalg.norm(latents.means, axis=1) > np.sqrt(chdtri(latents.means.shape[1], UNUSUAL_TAIL))
+            observed[:, rows], unusual[rows] = ~np.isnan(values.T), latents.unusual | is_far
         columns = {
             f"target_{axis + 1}{suffix}": means[axis] + side * margins[axis]
             for axis in range(size)
             for suffix, side in (("", 0), ("_lower", -1), ("_upper", 1))
         }
         measures = dict(zip(self.features_, observed, strict=True))
-        return panel.scores(columns, measures=measures, flags={UNUSUAL_VISIT: unusual})
+        return results.scores(panel, columns, measures=measures, reasons={}, flags={UNUSUAL_VISIT: unusual})
 
     def transform(self, visits: Frame) -> Frame:
         """The keys and the posterior means of t, which shrink toward 0 where a visit measures little."""
@@ -171,17 +176,14 @@ class ContrastiveLVM(Model):
     def simulate(self, participants: int = 200, controls: int = 0, seed: int | None = None) -> Frame:
         """One visit each of `participants` patients and of `controls` controls, who have `true_control` set."""
         self.require_fitted()
-        check_count("participants", participants, 0)
-        check_count("controls", controls, 0)
+        settings.check(participants=participants, controls=controls, seed=(seed := self.seed if seed is None else seed))
         if controls and len(self.factors_.groups) == 1:
             raise InputError("The model was fitted without controls, so it cannot draw any; ask for none.")
-        rng, freedom = np.random.default_rng(self.seed if seed is None else seed), self.degrees_of_freedom
+        rng, freedom = np.random.default_rng(seed), self.degrees_of_freedom
         control = np.arange(participants + controls) >= participants
         latents = rng.normal(size=(len(control), self.factors_.loadings.shape[1]))
         latents[control, self.factors_.num_shared :] = 0
-        means, noises = np.array([(group.mean, group.noise) for group in self.factors_.groups])[control * 1].swapaxes(
-            0, 1
-        )
+        means, noises = np.stack([(group.mean, group.noise) for group in self.factors_.groups], axis=1)[:, control * 1]
         weights = rng.gamma(freedom / 2, 2 / freedom, (len(control), 1)) if freedom else 1.0
         values = self.scale_ * rng.normal(means + latents @ self.factors_.loadings.T, np.sqrt(noises / weights))
         keys = {"participant_id": np.arange(len(control)), "years": np.zeros(len(control))}
@@ -210,13 +212,5 @@ class ContrastiveLVM(Model):
         return np.array([label == self.background for label in column], dtype=bool)
 
     def _project(self, values: Floats) -> Latents:
-        return project_new(
-            values / self.scale_, self.factors_.groups[0], self.factors_.loadings, self.degrees_of_freedom
-        )
-
-    def _check_settings(self) -> None:
-        check_features(self.features, [self.group])
-        for name, least in (("num_shared", 0), ("num_target", 1), ("max_iterations", 1), ("seed", 0)):
-            check_count(name, getattr(self, name), least)
-        if self.degrees_of_freedom is not None and not 0 < self.degrees_of_freedom < np.inf:
-            raise InputError("degrees_of_freedom must be a positive number, or None for normal noise.")
+        scaled = values.clip(-LARGEST, LARGEST) / self.scale_
+        return project_new(scaled, self.factors_.groups[0], self.factors_.loadings, self.degrees_of_freedom)

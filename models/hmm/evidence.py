@@ -1,14 +1,22 @@
 """What visits say about the vector that the HMM emits, and how that vector maps back to the measures."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from nigra.models.frames import Floats, Ints
-from nigra.models.hmm.linalg import distinct_rows, inverses, multiply_each
+from nigra.models.frames import Bools, Floats, Ints, distinct_rows
+from nigra.models.hmm.linalg import inverses, marginalise, multiply_each
 
 NO_INFORMATION = 1e-6
+RARE = 0.01  # the share of the visits below which a pattern of missing cells is not worth its cost in a search
+
+
+def varying(values: Floats) -> Bools:
+    """Which columns have two different values."""
+    result: Bools = np.fmax.reduce(values, initial=-np.inf) > np.fmin.reduce(values, initial=np.inf)
+    return result
 
 
 def least_values(values: Floats) -> Floats:
@@ -25,6 +33,12 @@ class Readout:
     variance: Floats
     least: Floats  # 0 for a measure that was never negative in training, else minus infinity
     errors: Floats  # (3, measures): the standard errors of the centre, of a typical loading and of `other_variance`
+
+    @classmethod
+    def of_cells(cls, values: Floats) -> Self:
+        """For an x that is the standardised measures."""
+        centre, scale, none = np.nanmean(values, axis=0), np.nanstd(values, axis=0), np.zeros(values.shape[1])
+        return cls(centre, np.diag(scale), np.empty((len(none), 0)), none, least_values(values), np.tile(none, (3, 1)))
 
     def turned(self, axes: Floats) -> Self:
         """The same readout from `axes.T @ x`, for orthonormal axes."""
@@ -77,7 +91,7 @@ class Evidence:
         points = multiply_each((axes * stretch[:, None]) @ axes.mT, pattern, np.ascontiguousarray(means))
         return cls(points, pattern, np.sqrt(information)[..., None] * axes.mT, np.ones_like(information))
 
-    @property
+    @cached_property
     def ranks(self) -> Ints:
         """How many directions each pattern measures."""
         ranks: Ints = self.views.any(axis=2).sum(axis=1)
@@ -87,6 +101,11 @@ class Evidence:
     def is_direct(self) -> bool:
         """Whether every point is x itself."""
         return not self.noise.any()
+
+    @cached_property
+    def is_cells(self) -> bool:
+        """Whether every point is x itself, but for missing cells."""
+        return np.array_equal(self.views, (1 - self.noise)[:, None] * np.eye(self.noise.shape[1]))
 
     def take(self, visits: Ints) -> Self:
         used, pattern = np.unique(self.pattern[visits], return_inverse=True)
@@ -98,20 +117,25 @@ class Evidence:
 
     def precisions(self, covariances: Floats) -> tuple[Floats, Floats]:
         """For each pattern and covariance of x, the precision of a point about x's mean and the log normaliser."""
-        if self.is_direct:
-            inverse, log_determinant = inverses(covariances[None])
-            return inverse, -(log_determinant + self.points.shape[1] * np.log(2 * np.pi)) / 2
-        views = self.views[:, None]
-        noise = self.noise[:, None, None] * np.eye(self.noise.shape[1])
-        inverse, log_determinant = inverses(views @ covariances @ views.mT + noise)
-        return views.mT @ inverse @ views, -(log_determinant + self.ranks[:, None] * np.log(2 * np.pi)) / 2
+        if self.is_cells:
+            inverse, log_determinant = (each.repeat(len(self.views), axis=0) for each in inverses(covariances[None]))
+            if not self.is_direct:
+                marginalise(inverse, log_determinant, self.noise > 0)
+        else:
+            views, noise = self.views[:, None], self.noise[:, None, None] * np.eye(self.noise.shape[1])
+            inverse, log_determinant = inverses(views @ covariances @ views.mT + noise)
+            inverse = views.mT @ inverse @ views
+        return inverse, -(log_determinant + self.ranks[:, None] * np.log(2 * np.pi)) / 2
 
     def coarsened(self, covariance: Floats, limit: int) -> Self:
         """A cheaper likeness for searching, in which visits of rare patterns borrow the nearest common one."""
         if len(self.views) <= limit:
             return self
         spans = np.array_split(np.arange(len(self.points)), len(self.views) // 2000 + 1)
-        common = np.argsort(-np.bincount(self.pattern), kind="stable")[: limit - 1]
+        shares = np.bincount(self.pattern) / len(self.pattern)
+        common = np.argsort(-shares, kind="stable")[: limit - 1]
+        if self.is_cells and self.ranks.max() == self.points.shape[1]:  # a complete visit can stand for any
+            common = common[shares[common] >= RARE]
         common = np.union1d(common, [np.argmax(np.linalg.norm(self.views, axis=(1, 2)))])
         examples = self.take(np.unique(self.pattern, return_index=True)[1][common])
         targets = (covariance @ examples.precisions(covariance[None])[0]).reshape(len(common), -1)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nigra.models.frames import Bools, Floats, Ints
-from nigra.models.hmm.linalg import diagonals, distinct_rows, inverses, multiply_each
+from nigra.models.frames import Bools, Floats, Ints, distinct_rows
+from nigra.models.hmm.linalg import diagonals, inverses, multiply_each
 
 TOLERANCE = 2e-6  # gain per observed cell at which the fit has converged
 RELEVANT = 1.0  # the signal-to-noise ratio in a complete visit below which a dimension is pruned

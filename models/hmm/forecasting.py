@@ -33,10 +33,13 @@ def measure_quantiles(parameters: Parameters, readout: Readout, levels: Floats, 
     return np.maximum(result, readout.least[:, None])
 
 
-def response_quantiles(parameters: Parameters, readout: Readout, levels: Floats, outlook: Outlook) -> Floats:
-    """(rows, measures, quantiles) of the change that dose 1 makes: the state's effect plus the person's."""
+def response_quantiles(
+    parameters: Parameters, readout: Readout, dose_unit: float, levels: Floats, outlook: Outlook
+) -> Floats:
+    """(rows, measures, quantiles) of the change per unit of dose: the state's effect plus the person's."""
     means = (parameters.drug_effects + outlook.means[:, :, 0]) @ readout.loadings.T
-    return mixture_quantiles(outlook.probabilities, means, readout.variances(outlook.covariances[:, :, 0, 0]), levels)
+    variances = readout.variances(outlook.covariances[:, :, 0, 0])
+    return mixture_quantiles(outlook.probabilities, means, variances, levels) / dose_unit
 
 
 def mixture_quantiles(weights: Floats, means: Floats, variances: Floats, levels: Floats) -> Floats:

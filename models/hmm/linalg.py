@@ -84,6 +84,30 @@ def inverses(matrices: Floats) -> tuple[Floats, Floats]:
 
 
 @fast_kernel
+def marginalise(precisions: Floats, log_determinants: Floats, missing: Bools) -> None:
+    """Sweep each pattern's `missing` cells out of its (patterns, states, size, size) `precisions`, in place.
+
+    The covariances' `log_determinants` follow. With few cells missing, this is far cheaper than inverting the rest.
+    """
+    patterns, states, size, _ = precisions.shape
+    pivots = np.empty(size)
+    for pattern in range(patterns):
+        for state in range(states):
+            matrix = precisions[pattern, state]
+            for cell in range(size):
+                if missing[pattern, cell]:
+                    log_determinants[pattern, state] += np.log(matrix[cell, cell])
+                    for column in range(size):
+                        pivots[column] = matrix[cell, column]
+                    for row in range(size):
+                        factor = pivots[row] / pivots[cell]
+                        for column in range(size):
+                            matrix[row, column] -= factor * pivots[column]
+                    for other in range(size):
+                        matrix[cell, other] = matrix[other, cell] = 0.0
+
+
+@fast_kernel
 def four_products(matrix: Floats, row: int, first: int, vector: Floats, count: int) -> Any:
     """Four rows from column `first` on, times `count` entries of each lane's vector. The last row fills in."""
     last = len(matrix) - 1
@@ -125,16 +149,6 @@ def multiply_each(matrices: Floats, which: Ints, vectors: Floats) -> Floats:
                 total += matrix[row, column] * vectors[index, column]
             result[index, row] = total
     return result
-
-
-def distinct_rows(observed: Bools, level: Ints | None = None) -> tuple[Ints, Ints]:
-    """One row for each distinct pair of a mask and a small whole number, and which of them each row equals."""
-    packed = np.packbits(observed, axis=1)
-    if level is not None:
-        packed = np.column_stack([packed, level.astype(np.uint8)])
-    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return first, which
 
 
 def diagonals(matrices: Floats) -> Floats:

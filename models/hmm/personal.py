@@ -25,13 +25,18 @@ class Effects(NamedTuple):
     spreads: Floats  # (blocks, pairs, triangle, LANES)
 
 
+def densities_of(parameters: Parameters, data: Sequences) -> tuple[Floats, Floats]:
+    """Each pattern's and state's precision, as in `Evidence.precisions`, and its log density, as in `_forms`."""
+    precisions, normalisers = data.evidence.precisions(parameters.covariances)
+    return precisions, _forms(parameters.means, parameters.drug_effects, precisions, normalisers)
+
+
 def infer_effects(
-    parameters: Parameters, data: Sequences, weights: Floats, room: Room
-) -> tuple[Effects, Floats, Floats]:
-    """The posterior, the (cases, states) log densities, and the precisions of `Evidence.precisions`."""
+    parameters: Parameters, data: Sequences, precisions: Floats, forms: Floats, weights: Floats, room: Room
+) -> tuple[Effects, Floats]:
+    """The posterior, and the (cases, states) log densities."""
     (effects, size), states, batches = parameters.personal_variances.shape, parameters.num_states, data.batches
     length, pairs = effects * size, effects * (effects + 1) // 2
-    precisions, normalisers = data.evidence.precisions(parameters.covariances)
     emission = parameters.means, parameters.drug_effects, precisions
     result = Effects(
         np.empty((data.num_people, effects, size)),
@@ -46,13 +51,9 @@ def infer_effects(
         room("vector", size + 2),
         room("pairs", pairs, states),
     )
-    densities, prior, forms = (
-        np.empty_like(weights),
-        parameters.personal_variances.ravel(),
-        _forms(*emission, normalisers),
-    )
+    densities, prior = np.empty_like(weights), parameters.personal_variances.ravel()
     _infer_blocks(batches, emission, forms, prior, parameters.dose_powers, weights, scratch, result, densities)
-    return result, densities, precisions
+    return result, densities
 
 
 @fast_kernel

@@ -1,18 +1,21 @@
 """From a frame of visits to the HMM's sequences, in the same way for training and for scoring."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from nigra.models.frames import Bools, Floats, Ints
+from nigra.models.flags import Ranges, unusual_firsts
+from nigra.models.frames import Bools, Floats, Frame, require_any
 from nigra.models.hmm.batches import offsets
+from nigra.models.hmm.contrastive import ContrastiveLVM
 from nigra.models.hmm.doses import Doses
-from nigra.models.hmm.evidence import Evidence
+from nigra.models.hmm.evidence import Evidence, Readout
 from nigra.models.hmm.sequences import Sequences, blocks, to_steps
 from nigra.models.panel import Panel
 
 BLOCK_VISITS = 8000
+ODD_SHARE = 0.05  # of the features, whose first values must be unusual for a flag: among many, one often is
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Reading:
     doses: Floats  # (visits,): as given
     at_least: Floats  # (visits,): the known part of an unknown dose
     unusual: Bools  # (visits,)
+    copies: Bools  # (visits,)
 
     @property
     def measured(self) -> Bools:
@@ -43,12 +47,22 @@ class Reader:
     dose: str | None
     step_years: float
     doses: Doses
-    evidence: Callable[[Floats], tuple[Evidence, Bools]]
+    readout: Readout
+    contrast: ContrastiveLVM | None
+    axes: Floats | None
+    first_ranges: Ranges
+    follow_up: float
+
+    def panel(self, visits: Frame) -> Panel:
+        doses = dose_columns(self.dose)
+        panel = Panel.of(visits, doses[:1], [*doses[1:], *self.features])
+        require_any(visits, self.features)
+        return panel
 
     def read(self, panel: Panel) -> Reading:
         values = panel.matrix(self.features)
         doses, at_least = dose_values(panel, self.dose)
-        if ((np.diff(panel.years) == 0) & (np.diff(panel.person) == 0)).any():
+        if len(panel.tied):
             order = np.lexsort((*values.T, at_least, doses, panel.years, panel.person))
             values, doses, at_least = values[order], doses[order], at_least[order]
         observed = ~np.isnan(values)
@@ -56,15 +70,23 @@ class Reader:
         origin = np.minimum.reduceat(np.where(measured, panel.years, np.inf), panel.starts[:-1])
         steps = to_steps(np.maximum(panel.years - origin[panel.person], 0), self.step_years)
         counts, candidates = self.doses.candidates(np.where(measured, doses, 0), at_least)
-        evidence, unusual = self.evidence(values)
+        evidence, unusual = self._evidence(values)
+        unusual |= unusual_firsts(self.first_ranges, panel, self.features, values).mean(axis=1) >= ODD_SHARE
         data = Sequences(evidence, panel.starts, steps, offsets(counts), candidates)
-        return Reading(panel, data, origin, observed, doses, at_least, unusual)
+        return Reading(panel, data, origin, observed, doses, at_least, unusual, panel.copies(values))
 
     def read_blocks(self, panel: Panel) -> Iterator[tuple[slice, Reading]]:
         """The panel a few thousand rows at a time, whole people only."""
         for people in blocks(panel.starts, BLOCK_VISITS) if len(panel) else []:
             rows = slice(panel.starts[people[0]], panel.starts[people[-1] + 1])
-            yield rows, self.read(subset(panel, np.arange(rows.start, rows.stop)))
+            yield rows, self.read(panel.take(np.arange(rows.start, rows.stop)))
+
+    def _evidence(self, values: Floats) -> tuple[Evidence, Bools]:
+        if self.contrast:
+            evidence, unusual = self.contrast.evidence(values)
+            return evidence if self.axes is None else evidence.turned(self.axes), unusual
+        standardised = (values - self.readout.centre) / np.diag(self.readout.loadings)
+        return Evidence.of_cells(standardised), np.zeros(len(values), dtype=bool)
 
 
 def dose_columns(dose: str | None) -> list[str]:
@@ -75,8 +97,3 @@ def dose_columns(dose: str | None) -> list[str]:
 def dose_values(panel: Panel, dose: str | None) -> Floats:
     """(2, visits): the `dose_columns`, which are 0 for a model without a dose."""
     return panel.matrix(dose_columns(dose)).T if dose else np.zeros((2, len(panel)))
-
-
-def subset(panel: Panel, rows: Ints) -> Panel:
-    person = np.unique(panel.person[rows], return_inverse=True)[1]
-    return replace(panel, table=panel.table[rows], order=panel.order[rows], person=person, years=panel.years[rows])

@@ -65,9 +65,8 @@ def unstuck(parameters: Parameters, data: Sequences, weights: Floats) -> Floats:
     states = parameters.num_states
     guesses = np.vstack([np.full(states, 1 / states), np.eye(states)[[0, states // 2, -1]]])
     starts = [weights, *(data.by_case(np.tile(guess, (len(data.steps), 1))) for guess in guesses)]
-    posteriors = [converge(parameters, data, start) for start in starts[: None if len(parameters.dose_powers) else 1]]
-    best = np.argmax([posterior.bounds for posterior in posteriors], axis=0)[data.person_of_case]
-    return np.choose(best[:, None], [posterior.weights for posterior in posteriors])
+    found, bounds = converge(parameters, data, starts[: None if len(parameters.dose_powers) else 1])
+    return found[bounds.argmax(axis=0)[data.person_of_case], np.arange(len(weights))]
 
 
 @dataclass(frozen=True)

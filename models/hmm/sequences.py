@@ -10,13 +10,14 @@ from nigra.models.frames import Floats, Ints
 from nigra.models.hmm.batches import Batches, Room, across_lanes, from_lanes, offsets
 from nigra.models.hmm.evidence import Evidence
 
+MOST_STEPS = 2**40  # after which everyone is in the last state
 BLOCK_VISITS = 16_000
 BLOCK_CELLS = 500_000  # patterns times size squared, above which the blocks are smaller
 
 
 def to_steps(years: Floats, step_years: float) -> Ints:
     """The nearest step. Halves go up whatever the floating-point error, so shifting all times changes nothing."""
-    return np.floor(years / step_years + 0.5 + 1e-6).astype(np.int64)
+    return np.floor(years / step_years + 0.5 + 1e-6).clip(max=MOST_STEPS).astype(np.int64)
 
 
 def members(starts: Ints, groups: Ints) -> Ints:

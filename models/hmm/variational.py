@@ -13,7 +13,7 @@ from nigra.models.hmm.batches import Room
 from nigra.models.hmm.chain import forward_backward, powers, step_counts
 from nigra.models.hmm.moments import second_moments
 from nigra.models.hmm.parameters import Parameters
-from nigra.models.hmm.personal import infer_effects
+from nigra.models.hmm.personal import Effects, densities_of, infer_effects
 from nigra.models.hmm.sequences import Sequences
 
 SWEEPS = 6
@@ -44,34 +44,56 @@ def infer(parameters: Parameters, data: Sequences, weights: Floats, keep_states:
     return Posterior(*map(np.concatenate, by_person), np.sum(moves, axis=0), np.sum(moments, axis=0))  # type: ignore[call-arg]
 
 
-def converge(parameters: Parameters, data: Sequences, weights: Floats) -> Posterior:
-    """Repeat `infer` under the same parameters."""
-    for _ in range(SWEEPS):
-        posterior = infer(parameters, data, weights)
-        if np.abs(posterior.weights - weights).max() < SETTLED:
-            break
-        weights = posterior.weights
-    return posterior
+def converge(parameters: Parameters, data: Sequences, starts: list[Floats]) -> tuple[Floats, Floats]:
+    """The weights and the bounds at which `infer` comes to rest from each of the `starts`, along a first axis."""
+    weights, bounds = np.array(starts), np.empty((len(starts), data.num_people))
+    first_case = first_person = 0
+    for part in data.parts:
+        cases = slice(first_case, first_case := first_case + len(part.doses))
+        people = slice(first_person, first_person := first_person + part.num_people)
+        emission = densities_of(parameters, part)
+        for own, bound in zip(weights[:, cases], bounds[:, people], strict=True):
+            for _ in range(SWEEPS):
+                _, updated, bound[:], _ = _sweep(parameters, part, emission, own, data.room)
+                own[:], change = updated, np.abs(updated - own).max()
+                if change < SETTLED:
+                    break
+    return weights, bounds
+
+
+def _sweep(
+    parameters: Parameters, data: Sequences, emission: tuple[Floats, Floats], weights: Floats, room: Room
+) -> tuple[Effects, Floats, Floats, Floats]:
+    """The personal effects, then the new weights, each person's bound and the flows of `forward_backward`."""
+    effects, densities = infer_effects(parameters, data, *emission, weights, room)
+    chain = parameters.initial, powers(parameters.transition, data.gaps[0]), data.gaps[1]
+    updated, bounds, flows = forward_backward(data.starts, data.cases, *chain, densities, room)
+    return effects, updated, bounds - effects.divergences, flows
 
 
 def _infer(
     parameters: Parameters, data: Sequences, weights: Floats, keep_states: bool, room: Room
 ) -> tuple[Floats, ...]:
-    (gaps, gap), size = data.gaps, parameters.means.shape[1]
-    effects, densities, precisions = infer_effects(parameters, data, weights, room)
-    moves = powers(parameters.transition, gaps)
-    updated, bounds, flows = forward_backward(data.starts, data.cases, parameters.initial, moves, gap, densities, room)
+    emission = densities_of(parameters, data)
+    effects, updated, bounds, flows = _sweep(parameters, data, emission, weights, room)
     weights = weights if keep_states else updated
-
-    # From the moments of the points to those of x's residuals, which each pattern sees only in part.
     seen = second_moments(data, weights, effects, parameters.dose_powers, room)
-    lines = np.array([parameters.means, parameters.drug_effects]).swapaxes(0, 1)
-    seen[..., :size, :] -= lines.mT @ seen[..., size:, :]
+    moments = _of_residuals(parameters, seen, None if data.evidence.is_direct else emission[0])
+    moves = step_counts(parameters.transition, data.gaps[0], flows)
+    return weights, bounds, effects.means, effects.variances, moves, moments
+
+
+def _of_residuals(parameters: Parameters, seen: Floats, precisions: Floats | None) -> Floats:
+    """From each pattern's moments of the points to those of x's residuals, which it may see only in part."""
+    size = parameters.means.shape[1]
+    pattern, state = np.nonzero(seen[..., size, size] > 0)  # a rare pattern is in few states
+    seen, lines = seen[pattern, state], np.stack([parameters.means, parameters.drug_effects], axis=1)[state]
+    seen[:, :size] -= lines.mT @ seen[:, size:]
     seen[..., :size] -= seen[..., size:] @ lines
-    if not data.evidence.is_direct:
-        gain = parameters.covariances @ precisions
-        seen[..., :size, :] = gain @ seen[..., :size, :]
+    if precisions is not None:
+        covariances = parameters.covariances[state]
+        gain = covariances @ precisions[pattern, state]
+        seen[:, :size] = gain @ seen[:, :size]
         seen[..., :size] = seen[..., :size] @ gain.mT
-        seen[..., :size, :size] += seen[..., size, size, None, None] * (np.eye(size) - gain) @ parameters.covariances
-    steps = step_counts(parameters.transition, gaps, flows)
-    return weights, bounds - effects.divergences, effects.means, effects.variances, steps, seen.sum(axis=0)
+        seen[:, :size, :size] += seen[:, size, size, None, None] * (covariances - gain @ covariances)
+    return np.tensordot(np.eye(parameters.num_states)[:, state], seen, 1)

@@ -8,10 +8,10 @@ from scipy.special import chdtrc
 from sklearn.base import clone
 
 from nigra.errors import UnsupportedDataError
+from nigra.models import settings
 from nigra.models.bands import BANDS
 from nigra.models.frames import Floats, Frame, Ints, columns_of, like
 from nigra.models.irt import quadrature as q
-from nigra.models.irt.checks import check_whole
 from nigra.models.irt.dose_curve import PAPER_MODELS, dose_at
 from nigra.models.irt.model import IRTLED
 from nigra.models.irt.simulation import LEAST_DOSE
@@ -68,7 +68,7 @@ def visual_predictive_check(model: IRTLED, visits: Frame, replicates: int = 200,
     A replicate keeps everyone's exam, age and dose times, and draws their personal factors and noise afresh. The bins
     hold about equal numbers of `doses`, and `months` is a bin's median.
     """
-    check_whole("replicates", replicates, 2)
+    settings.check(replicates=replicates, seed=seed)
     table, priors, person = _predictions(model, visits)
     months, rng = table["months"].to_numpy(), np.random.default_rng(seed)
     count, rounded = np.clip(len(months) // BIN_SIZE, 1, MOST_BINS), months.round(6)

@@ -57,7 +57,7 @@ class Exams:
                 faults[f"{name} is not the sum of its ratings"] = np.abs(rating - summed) > 0
                 rating = np.where(np.isnan(rating), summed, rating)
             examined |= ~np.isnan(rating)
-            columns.append(rating.astype(np.float32))
+            columns.append(rating.clip(-1e30, 1e30).astype(np.float32))
         rows = np.flatnonzero(examined)
         ratings = np.empty((len(rows), len(items)), dtype=np.float32, order="F")  # whole numbers, in half the memory
         for position, column in enumerate(columns):

@@ -7,14 +7,25 @@ import numpy as np
 import polars as pl
 
 from nigra.errors import InputError, UnsupportedDataError
+from nigra.models import results, settings
 from nigra.models.base import Model
-from nigra.models.frames import Bools, Floats, Frame, as_kind, columns_of, kind_of, like, numbers
+from nigra.models.frames import (
+    Bools,
+    Floats,
+    Frame,
+    as_kind,
+    columns_of,
+    kind_of,
+    like,
+    numbers,
+    require_any,
+)
 from nigra.models.irt.calibration import Layout, calibrate
-from nigra.models.irt.checks import check_names, check_whole, one_thread, require_an_item
 from nigra.models.irt.estimates import Estimate, summary_table
 from nigra.models.irt.exams import SCALES
 from nigra.models.irt.items import Item, Scale, categories, off_scale
 from nigra.models.irt.severity import Severity
+from nigra.models.jobs import one_thread
 from nigra.models.panel import KEYS, Panel
 
 type Thresholds = Literal["free", "equal_steps"]
@@ -57,7 +68,7 @@ class GradedResponse(Model):
 
     def fit(self, visits: Frame) -> Self:
         """Estimate the items' parameters. Only the item columns are needed."""
-        self._check_settings()
+        settings.check(**self.get_params())
         values = numbers(columns_of(visits, self.items), self.items)
         layouts = self._layouts(values)
         codes = np.column_stack([categories(values[:, column], layout.ratings) for column, layout in layouts.items()])
@@ -96,17 +107,19 @@ class GradedResponse(Model):
         """
         self.require_fitted()
         table = columns_of(visits, [], self.names)
-        require_an_item(visits, self.names)
+        require_any(visits, self.names)
         values = numbers(table, self.names)
         rows = Panel.of(pl.DataFrame({"participant_id": np.arange(len(values)), "years": np.zeros(len(values))}))
-        scores = rows.scores(
-            Severity.of(self.items_, values).columns("severity"),
+        severity = Severity.of(self.items_, values)
+        scores = results.scores(
+            rows,
+            severity.columns("severity"),
             measures=dict(zip(self.names, ~np.isnan(values.T), strict=True)),
             reasons={
                 f"{name} is outside its scale": off_scale(column, scale)
                 for (name, scale), column in zip(self.limits.items(), values.T, strict=True)
             },
-            flags={UNSEEN: self.unseen(values)},
+            flags=severity.flags("severity") | {UNSEEN: self.unseen(values)},
         )
         keys = columns_of(visits, [key for key in KEYS if key in visits.columns])
         return like(pl.DataFrame([*keys, *scores.drop(KEYS)]), visits, same_rows=True)
@@ -123,7 +136,7 @@ class GradedResponse(Model):
     def simulate(self, participants: int = 200, seed: int = 0) -> Frame:
         """One exam for each of some new people, with their `true_severity`."""
         self.require_fitted()
-        check_whole("participants", participants, 1)
+        settings.check(participants=participants, seed=seed)
         rng = np.random.default_rng(seed)
         severity = rng.normal(size=participants)
         columns = {"participant_id": np.arange(participants), "years": np.zeros(participants)}
@@ -154,14 +167,6 @@ class GradedResponse(Model):
 
     def _scale(self, name: str) -> Scale | None:
         return (self.scales or {}).get(name, SCALES.get(name))
-
-    def _check_settings(self) -> None:
-        check_names("items", self.items)
-        if self.thresholds not in ("free", "equal_steps"):
-            raise InputError("thresholds must be 'free' or 'equal_steps'.")
-        for name, scale in (self.scales or {}).items():
-            if name not in self.items or np.shape(scale) != (2,) or not scale[0] < scale[1]:
-                raise InputError(f"scales must give an item its (lowest, highest) rating; correct the entry {name!r}.")
 
     def _layouts(self, values: Floats) -> dict[int, Layout]:
         """The items that vary, by column."""

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from nigra.models.frames import Bools, Floats, Frame, Ints
-from nigra.models.irt.checks import require_an_item
+from nigra.models.frames import Bools, Floats, Frame, Ints, column_names, require_any
 from nigra.models.irt.exams import Exams, source_columns
 from nigra.models.irt.items import Scale
 from nigra.models.panel import Panel
@@ -31,9 +30,10 @@ class History:
     @classmethod
     def of(cls, visits: Frame, scales: Mapping[str, Scale | None], covariates: Sequence[str]) -> Self:
         sources, facts = source_columns(scales), ["ledd", "age", START, *covariates]
-        given = [name for name in sources if name in scales or name in getattr(visits, "columns", ())]
+        present = column_names(visits)
+        given = [name for name in sources if name in scales or name in present]
         panel = _settle_ties(Panel.of(visits, optional=[*facts, *given]), given, facts)
-        require_an_item(visits, sources)
+        require_any(visits, sources)
         ledd, age = panel.matrix(["ledd", "age"]).T
         repeats = pl.DataFrame({"person": panel.person, "years": panel.years, "ledd": ledd})
         first = repeats.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
@@ -100,10 +100,8 @@ def pick(values: Floats, positions: Ints) -> Floats:
 
 def _settle_ties(panel: Panel, items: Sequence[str], facts: Sequence[str]) -> Panel:
     """Order a person's rows at one time by their content, the fullest exam last, so that the given order is moot."""
-    same = (np.diff(panel.person) == 0) & (np.diff(panel.years) == 0)
-    if not same.any():
+    if not len(tied := panel.tied):
         return panel
-    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     content = replace(panel, table=panel.table[tied]).matrix([*items, *facts])
     fullness = (~np.isnan(content[:, : len(items)])).sum(axis=1)
     rows = np.arange(len(panel))

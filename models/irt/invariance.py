@@ -11,11 +11,11 @@ from scipy.stats import false_discovery_control
 from nigra.errors import ConvergenceError, UnsupportedDataError
 from nigra.models.frames import Floats, Frame, columns_of, like
 from nigra.models.irt.calibration import ItemLikelihood, Layout, calibrate
-from nigra.models.irt.checks import one_thread
 from nigra.models.irt.graded_response import FEWEST_PEOPLE, GradedResponse
 from nigra.models.irt.item_checks import read_codes
 from nigra.models.irt.items import MISSING, categories
 from nigra.models.irt.newton import Peak, Surface, climb
+from nigra.models.jobs import one_thread
 
 FEWEST_ITEMS = 3
 

@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, softmax
 
 from nigra.errors import UnsupportedDataError
-from nigra.models.frames import Floats, Frame, Ints, columns_of, like
+from nigra.models.frames import Floats, Frame, Ints, columns_of, like, require_any
 from nigra.models.irt.calibration import LOG_WEIGHTS, NODES
-from nigra.models.irt.checks import refuse_faults, require_an_item
+from nigra.models.irt.checks import refuse_faults
 from nigra.models.irt.exams import Exams, source_columns
 from nigra.models.irt.graded_response import GradedResponse
 from nigra.models.irt.items import MISSING, Item, categories
@@ -61,7 +61,7 @@ def read_codes(model: GradedResponse, exams: Frame) -> tuple[Ints, Ints]:
     model.require_fitted()
     sources = source_columns(model.names)
     table = columns_of(exams, [], sources)
-    require_an_item(exams, sources)
+    require_any(exams, sources)
     read = Exams.of(table, model.limits)
     refuse_faults(read.faults)
     if not len(read.rows):

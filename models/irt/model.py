@@ -9,11 +9,12 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from nigra.errors import InputError, suggestion
+from nigra.models import settings
 from nigra.models.bands import bands
 from nigra.models.base import Model
 from nigra.models.frames import Floats, Frame, as_kind, columns_of, kind_of
 from nigra.models.irt import published
-from nigra.models.irt.checks import check_months, check_names, check_whole, one_thread
+from nigra.models.irt.checks import check_months
 from nigra.models.irt.dose_curve import LOADINGS, PAPER_MODELS
 from nigra.models.irt.dose_fit import fit_doses
 from nigra.models.irt.estimates import summary_table
@@ -25,7 +26,7 @@ from nigra.models.irt.scoring import Scorer, in_batches
 from nigra.models.irt.search import Step, search_covariates
 from nigra.models.irt.simulation import simulate
 from nigra.models.irt.training import FEWEST_COURSES, Cohort
-from nigra.models.panel import KEYS
+from nigra.models.jobs import one_thread
 
 
 class IRTLED(Model):
@@ -80,10 +81,11 @@ class IRTLED(Model):
         history = History.of(visits, {name: SCALES.get(name) for name in items}, self.covariates)
         summed = {name for name, parts in BODY_PARTS.items() if set(parts) <= set(visits.columns)}
         columns_of(visits.head(0), [*(name for name in items if name not in summed), *self.covariates])  # all there
+        history.panel.require_sound([], ["ledd", START, *self.covariates])
         cohort = Cohort.of(history, list(self.covariates))
         ratings = cohort.ratings()
         dimensions = {name: GradedResponse(names, self.thresholds).fit(ratings) for name, names in self._items.items()}
-        self.__dict__.pop("converged_", None)  # a refit that fails must not leave half of each model
+        self._forget_fit()
         self.dimensions_, self.frame_kind_ = dimensions, kind_of(visits)
         self.metrics_ = {"people": float(ratings.height)}
         for name, model in dimensions.items():
@@ -120,10 +122,8 @@ class IRTLED(Model):
 
         `typical` is the paper's curve at the most probable severities; the rest is as in `forecast`.
         """
-        times, known = (
-            check_months(months),
-            [*source_columns([*self.tremor_items, *self.nontremor_items]), *self.covariates],
-        )
+        times = check_months(months)
+        known = [*source_columns([*self.tremor_items, *self.nontremor_items]), *self.covariates]
         if strange := [name for name in exam if name not in known]:
             raise InputError(f"The model has no item {strange[0]!r}{suggestion(strange[0], known)}; leave it out.")
         facts = {"participant_id": 0, "years": 0.0, "age": age, START: 0.0}
@@ -173,7 +173,7 @@ class IRTLED(Model):
     def simulate(self, participants: int = 128, months: ArrayLike = range(3, 97, 6), seed: int = 0) -> Frame:
         """New patients with `true_tremor` and `true_nontremor`: an untreated exam, then a dose at each of `months`."""
         self.require_fitted()
-        check_whole("participants", participants, 1)
+        settings.check(participants=participants, seed=seed)
         times, rng = check_months(months), np.random.default_rng(seed)
         return as_kind(simulate(self.dimensions_, self.dose_, self.ranges_, participants, times, rng), self.frame_kind_)
 
@@ -189,14 +189,10 @@ class IRTLED(Model):
         return {"tremor": self.tremor_items, "nontremor": self.nontremor_items}
 
     def _check_settings(self) -> None:
-        lists = {f"{name}_items": items for name, items in self._items.items()} | {"covariates": self.covariates}
-        for setting, names in lists.items():
-            check_names(setting, names)
-        roles = [*KEYS, "age", "ledd", START, *LOADINGS, *(name for names in lists.values() for name in names)]
+        settings.check(**self.get_params())
+        roles = ["age", "ledd", START, *LOADINGS, *self.tremor_items, *self.nontremor_items, *self.covariates]
         if len(set(roles)) < len(roles):
             raise InputError("A column has two roles in the model; name each item and covariate once, and no other.")
-        if self.dose_model not in (*PAPER_MODELS, "search"):
-            raise InputError("dose_model must be 1, 2, 3 or 'search'.")
         if len(self.covariates) and self.dose_model != "search":
             raise InputError("Only the search uses covariates; set dose_model='search', or leave them out.")
 

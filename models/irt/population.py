@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from nigra.errors import InputError
+from nigra.models.flags import Ranges, outside, unlike
 from nigra.models.frames import Bools, Floats, Ints
 from nigra.models.irt.dose_curve import REFERENCE_AGE, Covariates, DoseCurve, dose_at
 from nigra.models.irt.dose_fit import DoseFit
@@ -15,7 +16,6 @@ from nigra.models.irt.history import History
 from nigra.models.irt.severity import Severity
 
 USUAL_SDS = 2.58  # 99% of a normal population
-USUAL_SEVERITY = 3.0
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,9 @@ def usual_range(values: Floats) -> tuple[float, float]:
     return float(values.mean()) - reach, float(values.mean()) + reach
 
 
-def range_flags(ranges: dict[str, tuple[float, float]], values: dict[str, Floats]) -> dict[str, Bools]:
-    return {
-        f"{name} is outside the training population": (values[name] < lowest) | (values[name] > highest)
-        for name, (lowest, highest) in ranges.items()
-    }
-
-
-def severity_flags(severities: dict[str, Severity]) -> dict[str, Bools]:
-    ranges = {f"{name} severity": (-USUAL_SEVERITY, USUAL_SEVERITY) for name in severities}
-    return range_flags(ranges, {f"{name} severity": severity.mode for name, severity in severities.items()})
+def range_flags(ranges: Ranges, facts: dict[str, Floats]) -> dict[str, Bools]:
+    values = np.column_stack(list(facts.values()))
+    return unlike(facts, outside(ranges, list(facts), values))
 
 
 def person_facts(history: History, last: Ints, age: Floats, covariates: list[str]) -> dict[str, Floats]:

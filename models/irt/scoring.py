@@ -8,18 +8,26 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from nigra.models import results
 from nigra.models.bands import BANDS
-from nigra.models.frames import Bools, Floats, Frame, Ints, like
+from nigra.models.flags import TOO_LATE, USUAL_SDS, unlike
+from nigra.models.frames import Bools, Floats, Frame, Ints
 from nigra.models.irt import quadrature
+from nigra.models.irt.dose_curve import dose_at
 from nigra.models.irt.dose_forecast import dose_quantiles
 from nigra.models.irt.graded_response import UNSEEN, GradedResponse
 from nigra.models.irt.history import OLDEST, SAME_TIME, START, History, pick
-from nigra.models.irt.population import DoseModel, dose_covariates, person_facts, range_flags, severity_flags
+from nigra.models.irt.population import DoseModel, dose_covariates, person_facts, range_flags
 from nigra.models.irt.severity import Severity
-from nigra.models.panel import KEYS, Panel
+from nigra.models.panel import Panel
 
 ON_TREATMENT = "the exam is on treatment"
 LOW_CEILING = "the model's ceiling is below its starting dose at this age"
+NO_START = f"the start of treatment is unknown (give {START}, or treatment_start in a mapping)"
+NO_EXAM = "there is no untreated exam (give a motor exam from before the start of treatment)"
+NO_AGE = "age is unknown (give age, or an age or a date of birth in a mapping)"
+EARLY_DOSE = f"a dose is recorded before the start of treatment (correct {START} or that dose)"
+NO_DOSE_MODEL = "the model was fitted without doses (fit it to more doses, or use the published one)"
 BATCH = 100_000  # visits
 
 
@@ -56,8 +64,9 @@ class Scorer:
         names = "expected_ledd", "expected_ledd_lower", "expected_ledd_upper"
         columns |= dict(zip(names, outlook.quantiles.T, strict=True))
         which = np.select(list(outlook.reasons.values()), range(len(outlook.reasons)), len(outlook.reasons))
-        return panel.scores(
-            columns | {"ledd_reason": pl.Series([*outlook.reasons, None]).gather(which)},  # type: ignore[arg-type]
+        return results.scores(
+            panel,
+            columns | {"ledd_reason": pl.Series([*outlook.reasons, None]).gather(which)},
             measures=exams.measures(exam),
             reasons=self._exam_faults(last),
             flags={ON_TREATMENT: treated} | self._exam_flags(exam, severities) | outlook.flags,
@@ -76,14 +85,15 @@ class Scorer:
         exam = history.untreated_exam(last, start)
         faults = {"the person has no visit up to this time": last < 0} | self._exam_faults(last)
         sound = ~np.logical_or.reduce(list(faults.values()))
-        result = replace(times, given=times.table).scores(
-            dict(zip(levels, outlook.quantiles.T, strict=True)),
+        return results.forecasts(
+            times,
+            ["ledd"],
+            dict(zip(levels, outlook.quantiles.T[..., None], strict=True)),
             # With no untreated exam, the outlook has a better reason than the lack of measures.
             measures={name: rated | (exam < 0) for name, rated in history.exams.measures(exam).items()},
             reasons=faults | {text: mask & sound for text, mask in outlook.reasons.items()},
             flags=self._exam_flags(exam, self._severities_at(exam)) | outlook.flags,
         )
-        return like(result.select(*KEYS, pl.lit("ledd").alias("outcome"), pl.exclude(KEYS)), history.panel.given)
 
     def doses_from_exam(self) -> tuple[Ints, Floats, Outlook]:
         """The rows with a dose, their months of treatment, and the outlook there if no dose had been seen."""
@@ -105,7 +115,10 @@ class Scorer:
 
     def _exam_flags(self, exam: Ints, severities: dict[str, Severity]) -> dict[str, Bools]:
         unseen = [model.unseen(self.history.exams.values(model.names)) for model in self.dimensions.values()]
-        return severity_flags(severities) | {UNSEEN: np.append(np.logical_or(*unseen), False)[exam]}
+        flags = {
+            text: mask for name, each in severities.items() for text, mask in each.flags(f"{name} severity").items()
+        }
+        return flags | {UNSEEN: np.append(np.logical_or(*unseen), False)[exam]}
 
     def _outlook(
         self, last: Ints, years: Floats, start: Floats, baseline_age: Floats, levels: dict[str, float] = BANDS
@@ -116,18 +129,19 @@ class Scorer:
         facts = person_facts(history, last, age, [name for name in self.ranges if name != "age"])
         quantiles, flags = np.full((len(last), len(levels)), np.nan), range_flags(self.ranges, facts)
         if dose is None:
-            no_model = {"the model was fitted without doses": np.ones(len(last), dtype=bool)}
+            no_model = {NO_DOSE_MODEL: np.ones(len(last), dtype=bool)}
             return Outlook(quantiles, np.full((len(last), 7), np.nan), no_model, flags)
 
         at_exam = self._severities_at(exam)
         covariates = dose_covariates(facts, dose.references, at_exam)
         checks = {text: history.ever(rows, last) for text, rows in history.faults.items()}
         checks[f"the age at the start of treatment is not between 0 and {OLDEST}"] = (age <= 0) | (age > OLDEST)
-        checks |= {"the start of treatment is unknown": np.isnan(start), "there is no untreated exam": exam < 0}
-        checks["a dose is recorded before the start of treatment"] = history.dosed_early(last, start)
+        checks |= {NO_START: np.isnan(start), NO_EXAM: exam < 0}
+        checks[EARLY_DOSE] = history.dosed_early(last, start)
         checks["treatment has not started"] = years < start - SAME_TIME
         checks |= {f"the untreated exam rates no {name} item": np.isnan(s.mean) for name, s in at_exam.items()}
-        checks |= {f"{name} is unknown": np.isnan(facts[name]) for name in ("age", *dose.references)}
+        checks[NO_AGE] = np.isnan(age)
+        checks |= {f"{name} is unknown": np.isnan(facts[name]) for name in dose.references}
         askable = ~np.logical_or.reduce([*checks.values(), *self._exam_faults(last).values()])
 
         priors = dose.curve.priors(covariates.or_typical())
@@ -141,11 +155,29 @@ class Scorer:
 
         given = ~np.isnan(quantiles[:, 0])
         flags[LOW_CEILING] = np.nan_to_num(priors[:, quadrature.CEILING]) < np.exp(priors[:, quadrature.MEAN_START])
-        flags["the time on treatment is past the training follow-up"] = given & (months > dose.follow_up_months + 1e-3)
+        flags[TOO_LATE] = given & (months > dose.follow_up_months + 1e-3)
+        flags |= unlike(["ledd"], (given & self._has_high_dose(last, start, priors))[:, None])
         reasons, explained = {}, np.zeros(len(last), dtype=bool)
         for text, mask in checks.items():
             reasons[text], explained = mask & ~explained, explained | mask
         return Outlook(quantiles, priors, reasons, flags)
+
+    def _has_high_dose(self, last: Ints, start: Floats, priors: Floats) -> Bools:
+        """Whether a dose so far lies above any curve that the model can draw, which would then forecast a fall."""
+        history, rows = self.history, self.history.dose_rows
+        if not self.dose or not len(rows):
+            return np.zeros(len(last), dtype=bool)
+        doses = pl.DataFrame({"person": history.panel.person[rows], "ledd": history.ledd[rows]})
+        highest, latest = (
+            doses.select(pl.col("ledd").cum_max().over("person"))["ledd"].to_numpy(),
+            history.latest(rows, last),
+        )
+        reach = USUAL_SDS * self.dose.curve.parameters[3:6]
+        with np.errstate(over="ignore", invalid="ignore"):  # the priors of a person who gets a reason
+            first, rate = np.exp(priors[:, [quadrature.MEAN_START, quadrature.MEAN_RATE]] + reach[:2]).T
+            months = 12 * (pick(history.panel.years[rows], latest) - start).clip(0)
+            limit = np.maximum(first, dose_at(first, priors[:, quadrature.CEILING], rate, months))
+        return np.asarray(pick(highest, latest) > limit + reach[2])
 
 
 def in_batches(visits: Frame, score: Callable[[Frame], Frame]) -> Frame:

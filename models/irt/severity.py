@@ -8,10 +8,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from nigra.models.compiled import fast_kernel
-from nigra.models.frames import Floats, Ints
+from nigra.models.flags import unlike
+from nigra.models.frames import Bools, Floats, Ints
 from nigra.models.irt.items import MISSING, Item, categories
 
 GRID = np.linspace(-10, 10, 501)
+USUAL = 3.0  # SDs of the training people's severities
 NEGLIGIBLE = 18.0  # a fall in log density
 
 
@@ -41,6 +43,9 @@ class Severity:
     def at(self, rows: Ints) -> "Severity":
         """The entries at `rows`; row -1 is none."""
         return Severity(*(np.append(values, np.nan)[rows] for values in vars(self).values()))
+
+    def flags(self, name: str) -> dict[str, Bools]:
+        return unlike([name], np.abs(self.mode[:, None]) > USUAL)
 
     def columns(self, name: str) -> dict[str, Floats]:
         return {

@@ -9,8 +9,9 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.decomposition import PCA
 
 from nigra.errors import UnsupportedDataError
-from nigra.models.frames import Floats, Frame, columns_of, like
-from nigra.models.irt.checks import check_names, refuse_faults, require_an_item
+from nigra.models import settings
+from nigra.models.frames import Floats, Frame, columns_of, like, require_any
+from nigra.models.irt.checks import refuse_faults
 from nigra.models.irt.exams import SCALES, Exams, source_columns
 from nigra.models.irt.graded_response import FEWEST_PEOPLE
 
@@ -48,9 +49,9 @@ def item_clusters(exams: Frame, items: Sequence[str]) -> Frame:
 
 def _standardised(exams: Frame, items: Sequence[str]) -> tuple[list[str], Floats]:
     """The items that vary, and their z-scores in the complete exams."""
-    check_names("items", items)
+    settings.check(items=items)
     table = columns_of(exams, [], source_columns(items))
-    require_an_item(exams, table.columns)
+    require_any(exams, table.columns)
     read = Exams.of(table, {name: SCALES.get(name) for name in items})
     refuse_faults(read.faults)
     rated = ~np.isnan(read.ratings)

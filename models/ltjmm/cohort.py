@@ -67,7 +67,7 @@ class Cohort:
         """Runs of whole people of about so many `visits`, with their rows, to bound memory."""
         cuts = np.unique(np.searchsorted(self.person, self.person[::visits]))
         for start, stop in pairwise([*cuts, len(self.person)]):
-            yield slice(start, stop), self.take(slice(start, stop))
+            yield slice(start, stop), self.take(slice(start, stop)) if len(cuts) > 1 else self
 
     def with_queries(self, after: Ints, years: Floats, design: Floats) -> tuple[Self, Ints]:
         """With empty visits placed `after` some rows, as visits of those people, and the rows that they are in."""

@@ -8,9 +8,9 @@ import polars as pl
 from scipy import stats
 
 from nigra.models.frames import Bools, Floats, Frame, like
-from nigra.models.ltjmm.scales import MIN_PEOPLE, group_weights, mid_ranks
 from nigra.models.ltjmm.training import group_codes
 from nigra.models.panel import KEYS, Panel
+from nigra.models.scales import MIN_PEOPLE, group_weights, mid_ranks
 
 PERCENTILES = {"min": 0.0, "25th": 0.25, "50th": 0.5, "75th": 0.75, "max": 1.0}
 BASELINE_YEARS = 0.1  # a value counts as baseline up to here, so that screening visits do too
@@ -61,8 +61,7 @@ def percentile_ranks(
     ranks = {name: np.full(len(panel), np.nan) for name in outcomes}
     for name, seen, values, weights in _weighted(panel, outcomes, group):
         ranks[name][seen] = mid_ranks(-values if name in lower_is_worse else values, weights)
-    table = panel.table.select(KEYS).hstack(pl.DataFrame(ranks))
-    return like(table[np.argsort(panel.order)], visits, same_rows=True)
+    return panel.as_given(panel.table.select(KEYS).hstack(pl.DataFrame(ranks)))
 
 
 def rank_correlations(visits: Frame, outcomes: Sequence[str]) -> Frame:

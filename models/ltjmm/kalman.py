@@ -51,7 +51,8 @@ def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: 
 
 def mixture(moments: Floats) -> tuple[Floats, Floats]:
     """The mean and SD over all draws, which adds the uncertainty of the parameters to the person's own."""
-    return moments[MEAN].mean(axis=-1), np.sqrt(moments[VARIANCE].mean(axis=-1) + moments[MEAN].var(axis=-1))
+    with np.errstate(over="ignore", invalid="ignore"):  # an absurd value, which then gets a reason
+        return moments[MEAN].mean(axis=-1), np.sqrt(moments[VARIANCE].mean(axis=-1) + moments[MEAN].var(axis=-1))
 
 
 @kernel

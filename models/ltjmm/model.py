@@ -5,21 +5,22 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models import settings
 from nigra.models.bands import bands
 from nigra.models.base import Model
+from nigra.models.flags import first_ranges
 from nigra.models.frames import Frame, as_kind, kind_of
+from nigra.models.jobs import one_thread
 from nigra.models.ltjmm import laplace, scoring, training
 from nigra.models.ltjmm.cohort import MIN_REPEATED
 from nigra.models.ltjmm.diagnostics import Diagnostics, flat_outcomes
 from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population, representatives
 from nigra.models.ltjmm.posterior import Posterior
-from nigra.models.ltjmm.scales import Scale
 from nigra.models.panel import Panel
+from nigra.models.scales import Scale
 
 
 class LTJMM(Model):
@@ -88,10 +89,11 @@ class LTJMM(Model):
 
     def fit(self, visits: Frame) -> Self:
         """Learn the scales and the population parameters. Visits that lack a covariate are left out and counted."""
-        settings.check(self.get_params())
+        settings.check(**self.get_params())
         scales = {name: Scale.identity(-1.0 if name in self.lower_is_worse else 1.0) for name in self.outcomes}
         columns = Columns(scales, list(self.covariates), list(self.variance_covariates))
         panel = Panel.of(visits, [*columns.outcomes, *columns.predictors, *([self.group] if self.group else [])])
+        training.require_sound(panel, columns)
         rows = training.training_rows(panel, columns)
         if self.transform:
             columns = training.with_normal_scores(columns, panel, rows, self.group)
@@ -104,7 +106,7 @@ class LTJMM(Model):
 
         posterior, rng = Posterior(cohort, effects), np.random.default_rng(self.seed)
         training.require_noise(posterior.sums, cohort, columns.outcomes)
-        with threadpool_limits(1):  # the matrices are small, and the chains need the cores
+        with one_thread():
             shape, at_mode = laplace.approximate(posterior)
             if self.method == "nuts":
                 from nigra.models.ltjmm.nuts import sample
@@ -117,7 +119,8 @@ class LTJMM(Model):
 
         self.draws_ = posterior.parameters(points)
         few = posterior.parameters(representatives(points, self.draws_, rng))
-        self.population_ = Population(columns, effects, few, training.usual_ranges(columns, panel, rows))
+        usual, first = training.usual_ranges(columns, panel, rows), panel.take(np.flatnonzero(rows))
+        self.population_ = Population(columns, effects, few, usual, first_ranges(first, columns.outcomes))
         flat = flat_outcomes(self.draws_.gamma, columns.outcomes)
         self.counts_ = {
             "people": cohort.num_people,
@@ -130,14 +133,14 @@ class LTJMM(Model):
         }
         self.frame_kind_ = kind_of(visits)
         if self.diagnostics_:
-            self.converged_, self.convergence_ = (
-                self.diagnostics_.passed,
-                self.diagnostics_.verdict(self.population_.names),
-            )
+            self.converged_ = self.diagnostics_.passed
+            self.convergence_ = self.diagnostics_.verdict(self.population_.names)
         else:
             self.converged_, self.convergence_ = at_mode, laplace.VERDICTS[at_mode]
         if flat:
             self.convergence_ += f" But the fit finds no worsening in {', '.join(flat)}; check lower_is_worse."
+        if self.population_.unusual(["years"], np.zeros((1, 1))).any():
+            self.convergence_ += " But time shifts are defined at year 0, far from all visits; count from baseline."
         return self
 
     def predict(self, visits: Frame, hindsight: bool = False) -> Frame:
@@ -160,6 +163,7 @@ class LTJMM(Model):
     def simulate(self, at: Frame, seed: int = 0) -> Frame:
         """Outcomes and `true_time_shift` of new people with the visits and covariates of `at`, at the estimates."""
         self.require_fitted()
+        settings.check(seed=seed)
         return scoring.simulate(self.population_, self.draws_.map(lambda draws: draws.mean(axis=(0, 1))), at, seed)
 
     def summary(self) -> Frame:

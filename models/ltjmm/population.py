@@ -1,19 +1,19 @@
 """What a fit learned about the population: all that scoring a person needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 from scipy.linalg import polar
 
+from nigra.models.flags import USUAL_SDS, Ranges, outside
 from nigra.models.frames import Bools, Floats, Frame
 from nigra.models.ltjmm.cohort import Cohort
 from nigra.models.ltjmm.parameters import Effects, Parameters
-from nigra.models.ltjmm.scales import Scale
 from nigra.models.panel import Panel
+from nigra.models.scales import Scale
 
 SCORING_DRAWS = 32
-USUAL_SDS = 4.0
 DIMENSIONS = {
     "beta": ["outcome", "covariate"],
     "gamma": ["outcome"],
@@ -47,8 +47,7 @@ class Columns:
         """The (rows, outcomes) values on the model's scale."""
         values = panel.matrix(self.outcomes)
         for column, scale in zip(values.T, self.scales.values(), strict=True):
-            seen = ~np.isnan(column)
-            column[seen] = scale.to_scores(column[seen])
+            column[:] = scale.to_scores(column)
         return values
 
     def complete(self, panel: Panel) -> Bools:
@@ -66,6 +65,7 @@ class Population:
     effects: Effects
     draws: Parameters  # a few that stand for the posterior
     usual: dict[str, Floats]  # the range of years, each covariate and each outcome's score, as `usual_range` gives it
+    first_ranges: Ranges = field(default_factory=dict)
 
     @property
     def coordinates(self) -> dict[str, list[str]]:
@@ -91,8 +91,7 @@ class Population:
 
     def unusual(self, names: list[str], matrix: Floats) -> Bools:
         """Which cells of a (rows, names) matrix are unlike the training data."""
-        low, high = np.reshape([self.usual[name] for name in names], (-1, 2)).T
-        return np.asarray((matrix < low) | (matrix > high))
+        return outside(self.usual, names, matrix)
 
 
 def representatives(points: Floats, draws: Parameters, rng: np.random.Generator) -> Floats:

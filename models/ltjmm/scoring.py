@@ -2,19 +2,18 @@
 
 import numpy as np
 import polars as pl
-from polars.selectors import starts_with
 from scipy.special import ndtri
 
 from nigra.errors import InputError
+from nigra.models import results
 from nigra.models.bands import Z_95
-from nigra.models.frames import Bools, Floats, Frame, Ints, columns_of, like
+from nigra.models.flags import COPIED, NOT_COMPUTABLE, unlike, unusual_firsts
+from nigra.models.frames import Bools, Floats, Frame, Ints, Masks, columns_of, like
 from nigra.models.ltjmm.cohort import Cohort, with_intercept
 from nigra.models.ltjmm.kalman import mixture, run_filter
 from nigra.models.ltjmm.parameters import Parameters
 from nigra.models.ltjmm.population import Population
 from nigra.models.panel import KEYS, Panel
-
-type Masks = dict[str, Bools]
 
 PART = 4096  # visits filtered at a time
 SKIPPED = "a visit that lacks a covariate was left out"
@@ -22,15 +21,21 @@ SKIPPED = "a visit that lacks a covariate was left out"
 
 def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
     """Each visit's time shift and latent time."""
-    panel, predictors = population.columns.panel(visits), population.columns.predictors
-    (mean, sd), measures, flags = _time_shifts(population, panel, hindsight)
+    columns = population.columns
+    panel = columns.panel(visits)
+    lacking = np.isnan(panel.matrix(columns.predictors))
+    cohort = columns.cohort(panel, complete := ~lacking.any(axis=1))
+    filtered, moments = np.empty((2, len(cohort.person))), np.full((2, len(panel)), np.nan)
+    for rows, part in cohort.parts(PART):
+        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
+    moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
+    (mean, sd), (measures, flags) = moments, _evidence(population, panel, cohort, complete, hindsight)
     shift = {"": mean, "_lower": mean - Z_95 * sd, "_upper": mean + Z_95 * sd}
     scores = {f"time_shift{end}": value for end, value in shift.items()}
     scores |= {f"latent_time{end}": value + panel.years for end, value in shift.items()}
-    reasons = dict(
-        zip([f"{name} is missing" for name in predictors], np.isnan(panel.matrix(predictors)).T, strict=True)
-    )
-    return panel.scores(scores, measures=measures, reasons=reasons, flags=flags)
+    reasons = {f"{name} is missing": mask for name, mask in zip(columns.predictors, lacking.T, strict=True)}
+    reasons[NOT_COMPUTABLE] = complete & ~np.isfinite(sd)
+    return results.scores(panel, scores, measures=measures, reasons=reasons, flags=flags)
 
 
 def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str, float]) -> Frame:
@@ -39,34 +44,32 @@ def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str,
     panel = columns.panel(visits)
     complete = columns.complete(panel)
     cohort = columns.cohort(panel, complete)
-    future = Panel.of(columns_of(at, KEYS, columns.covariates), columns.covariates)
+    future = Panel.of(at, optional=columns.covariates)
     last = panel.rows_before(future)
     known = np.append(panel.seen(complete[:, None])[:, 0], False)[last]
     covariates = future.matrix(columns.covariates)
-    held = _last_known(panel, columns.covariates)[last[known]]
+    held = panel.latest(panel.matrix(columns.covariates))[last[known]]
     covariates[known] = np.where(np.isnan(covariates[known]), held, covariates[known])
 
     after = np.cumsum(complete)[last[known]] - 1
     predicted = moments_after(population, cohort, after, future.years[known], with_intercept(covariates[known]))
-    quantiles = np.full((len(levels), len(columns.scales), len(future)), np.nan)
+    quantiles = np.full((len(levels), len(future), len(columns.scales)), np.nan)
     for k, scale in enumerate(columns.scales.values()):
         mean, sd = predicted[:, :, k]
-        quantiles[:, k, known] = scale.to_values(mean + scale.sign * np.outer(ndtri(list(levels.values())), sd))
+        quantiles[:, known, k] = scale.to_values(mean + scale.sign * np.outer(ndtri(list(levels.values())), sd))
 
     measures, flags = (
         {text: np.append(mask, False)[last] for text, mask in masks.items()}
         for masks in _evidence(population, panel, cohort, complete, hindsight=False)
     )
     names = ["years", *columns.covariates]
-    for text, mask in _unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
+    for text, mask in unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
         flags[text] = flags[text] | mask
     reasons = {"the person has no visit with every covariate up to this time": ~known}
-    wide = {f"{band} {k}": row for band, rows in zip(levels, quantiles, strict=True) for k, row in enumerate(rows)}
-    table = pl.DataFrame(future.scores(wide, measures=measures, reasons=reasons, flags=flags))
-    long = table.select(*KEYS, "measures", "flags", "reason")[np.repeat(np.arange(len(future)), len(columns.scales))]
-    bands = [pl.Series(band, table.select(starts_with(f"{band} ")).to_numpy().ravel()) for band in levels]
-    outcome = pl.Series("outcome", columns.outcomes * len(future), dtype=pl.String)
-    return like(long.select(KEYS).hstack([outcome, *bands]).hstack(long.drop(KEYS)), at)
+    reasons[NOT_COMPUTABLE] = known.copy()
+    reasons[NOT_COMPUTABLE][known] = ~np.isfinite(predicted).all(axis=(0, 2))
+    bands = dict(zip(levels, quantiles, strict=True))
+    return results.forecasts(future, columns.outcomes, bands, measures=measures, reasons=reasons, flags=flags)
 
 
 def moments_after(population: Population, cohort: Cohort, after: Ints, years: Floats, design: Floats) -> Floats:
@@ -98,39 +101,15 @@ def simulate(population: Population, parameters: Parameters, at: Frame, seed: in
     return like(table[np.argsort(panel.order)], at, same_rows=True)
 
 
-def _time_shifts(population: Population, panel: Panel, hindsight: bool) -> tuple[Floats, Masks, Masks]:
-    """The (2, rows) mean and SD of the time shift, then each row's measures and flags."""
-    complete = population.columns.complete(panel)
-    cohort = population.columns.cohort(panel, complete)
-    filtered, moments = np.empty((2, len(cohort.person))), np.full((2, len(panel)), np.nan)
-    for rows, part in cohort.parts(PART):
-        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
-    moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
-    return moments, *_evidence(population, panel, cohort, complete, hindsight)
-
-
 def _evidence(
     population: Population, panel: Panel, cohort: Cohort, complete: Bools, hindsight: bool
 ) -> tuple[Masks, Masks]:
     """The measures and the flags of each row, from the visits within its horizon."""
     outcomes, others = population.columns.outcomes, ["years", *population.columns.predictors]
-    observed, unusual = np.zeros((2, len(panel), len(outcomes)), dtype=bool)
-    observed[complete], unusual[complete] = cohort.observed, population.unusual(outcomes, cohort.values)
+    values = np.where(complete[:, None], panel.matrix(outcomes), np.nan)
+    unusual = unusual_firsts(population.first_ranges, panel, outcomes, values)
+    unusual[complete] |= population.unusual(outcomes, cohort.values)
     unusual = np.column_stack([unusual, population.unusual(others, panel.matrix(others)) & complete[:, None]])
-    flags = _unlike(outcomes + others, panel.seen(unusual, hindsight))
-    flags[SKIPPED] = panel.seen(~complete[:, None], hindsight)[:, 0]
-    return dict(zip(outcomes, panel.seen(observed, hindsight).T, strict=True)), flags
-
-
-def _unlike(names: list[str], unusual: Bools) -> Masks:
-    return {f"{name} is unlike the training data": mask for name, mask in zip(names, unusual.T, strict=True)}
-
-
-def _last_known(panel: Panel, names: list[str]) -> Floats:
-    """At each row, the person's latest value of each column; the mean, where visits at one time differ."""
-    result, time = np.empty((len(panel), len(names))), panel.horizon()
-    for position, column in enumerate(panel.matrix(names).T):
-        means = pl.DataFrame({"value": column, "time": time, "person": panel.person}, nan_to_null=True)
-        means = means.with_columns(pl.col("value").mean().over("time"))
-        result[:, position] = means.select(pl.col("value").forward_fill().over("person")).to_series()
-    return result
+    flags = unlike(outcomes + others, panel.seen(unusual, hindsight))
+    flags[SKIPPED], flags[COPIED] = panel.seen(np.column_stack([~complete, panel.copies(values)]), hindsight).T
+    return dict(zip(outcomes, panel.seen(~np.isnan(values), hindsight).T, strict=True)), flags

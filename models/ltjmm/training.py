@@ -5,13 +5,22 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nigra.errors import UnsupportedDataError
-from nigra.models.frames import Bools, Floats, Ints
+from nigra.errors import InputError, UnsupportedDataError
+from nigra.models.frames import Bools, Floats, Ints, is_categorical
 from nigra.models.ltjmm.cohort import Cohort
 from nigra.models.ltjmm.likelihood import Sums
 from nigra.models.ltjmm.population import Columns, usual_range
-from nigra.models.ltjmm.scales import MIN_PEOPLE, Scale
 from nigra.models.panel import Panel
+from nigra.models.scales import MIN_PEOPLE, Scale
+
+
+def require_sound(panel: Panel, columns: Columns) -> None:
+    for name in columns.predictors:
+        if is_categorical(panel.given, name):
+            raise InputError(
+                f"Covariate {name!r} holds categories; convert it to numbers, with a 0/1 column for each but one."
+            )
+    panel.require_sound(columns.outcomes, columns.predictors)
 
 
 def training_rows(panel: Panel, columns: Columns) -> Bools:

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.frames import Bools, Floats, Frame, as_kind, kind_of
+from nigra.models.jobs import one_thread
 from nigra.models.trial import cautions
 from nigra.models.trial.design import Design
 from nigra.models.trial.enrichment import Rule
@@ -108,7 +108,7 @@ def plan_trial(
     jackknife = Jackknife(np.random.default_rng(seed).permutation(len(entrants)))
     planner = _Planner(Estimator(entrants, design, jackknife), outcome, worse, adjust_for)
     rules = list(dict.fromkeys(rule.settled(entrants.known[rule.column]) for rule in rules))
-    with threadpool_limits(1):
+    with one_thread():
         rows = [row for rule in (None, *rules) for row in planner.rows(rule)]
     table, kind = pl.DataFrame(rows, _COLUMNS), kind_of(visits)
     weights = as_kind(planner.prognosis.weights, kind) if table.drop_nulls("per_arm")["adjusted"].any() else None

@@ -13,7 +13,7 @@ from nigra.etl.select import visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.etl.tables import Cohort
 from nigra.models.frames import Floats
-from nigra.models.panel import NO_MEASURES
+from nigra.models.results import NO_MEASURES
 from nigra.schemas.concept import Concept
 from nigra.schemas.instruments import updrs
 from nigra.serving.bundle import Bundle, Card

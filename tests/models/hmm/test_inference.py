@@ -96,7 +96,7 @@ def test_with_personal_effects_the_bound_is_one_and_the_filter_is_near_exact(see
     filtered, exact = run_filter(parameters, data), marginals(paths, joint, data.steps)
     smoothed = look_back(parameters, data, filtered)[0]
 
-    assert np.log(joint.sum()) - 1 < converge(parameters, data, flat(data)).bounds[0] <= np.log(joint.sum())
+    assert np.log(joint.sum()) - 1 < converge(parameters, data, [flat(data)])[1][0, 0] <= np.log(joint.sum())
     assert filtered.probabilities[-1] == pytest.approx(exact[-1], abs=0.01)
     assert smoothed[-1] == pytest.approx(filtered.probabilities[-1])
 

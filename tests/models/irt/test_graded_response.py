@@ -172,11 +172,11 @@ def test_save_and_pandas(ratings, model, tmp_path):
     ("settings", "message"),
     [
         ({"items": "abcd"}, "list of column names"),
-        ({"items": ["a", "a", "b"]}, "named once"),
+        ({"items": ["a", "a", "b"]}, "repeats no column"),
         ({"items": ["a", "z"]}, "no column 'z'"),
         ({"thresholds": "even"}, "thresholds must be"),
         ({"scales": {"a": (0, 4)}}, "whole numbers from 0 to 4"),
-        ({"scales": {"z": (0, 4)}}, "correct the entry 'z'"),
+        ({"scales": {"z": (0, 4)}}, "names 'z'"),
     ],
 )
 def test_refuses_bad_settings(ratings, model, settings, message):

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models import IRTLED
 from nigra.models.irt.dose_curve import PAPER_MODELS
+from nigra.models.irt.scoring import NO_DOSE_MODEL
 from nigra.schemas.instruments.mds_updrs import PART_3, TREMOR_ITEMS
 from nigra.synth import simulate
 
@@ -111,7 +112,7 @@ def test_without_doses_the_severities_are_fitted_alone(cohort, fitted, column, t
     assert model.converged_
     assert "Only the severities" in model.convergence_
     assert scores["tremor_severity"].equals(fitted.predict(cohort)["tremor_severity"])
-    assert scores["ledd_reason"].unique().to_list() == ["the model was fitted without doses"]
+    assert scores["ledd_reason"].unique().to_list() == [NO_DOSE_MODEL]
     assert model.simulate(3).height == 3
 
 

@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 from nigra.errors import InputError
 from nigra.models import IRTLED
+from nigra.models.irt import scoring
 from nigra.models.irt.exams import BODY_PARTS
 
 
@@ -122,11 +123,14 @@ def test_own_doses_move_the_expectation_and_unknown_ones_do_not(published, patie
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"treatment_start_years": None}, "the start of treatment is unknown"),
-        ({"treatment_start_years": -0.5}, "there is no untreated exam"),
+        (
+            {"treatment_start_years": None},
+            "the start of treatment is unknown (give treatment_start_years, or treatment_start in a mapping)",
+        ),
+        ({"treatment_start_years": -0.5}, scoring.NO_EXAM),
         ({"treatment_start_years": 5}, "treatment has not started"),
-        ({"ledd": 300}, "a dose is recorded before the start of treatment"),
-        ({"age": None}, "age is unknown"),
+        ({"ledd": 300}, scoring.EARLY_DOSE),
+        ({"age": None}, scoring.NO_AGE),
         ({"age": 110}, "the person is too far from the training population for a dose"),
         ({"ledd": -5}, "ledd is negative"),
         ({"updrs_20": None, "updrs_21": None}, "the untreated exam rates no tremor item"),
@@ -145,9 +149,9 @@ def test_population_flags(published, exam):
         return published.forecast_exam(exam, age, [months])["flags"][0] or ""
 
     assert flags(60) == flags(84) == ""
-    assert flags(30) == flags(86) == "age is outside the training population"
+    assert flags(30) == flags(86) == "age is unlike the training data"
     assert "ceiling is below its starting dose" in flags(90)
-    assert "past the training follow-up" in flags(60, months=200)
+    assert "beyond the training data's follow-up" in flags(60, months=200)
 
 
 def test_bad_input(published, patient, exam):
@@ -159,7 +163,7 @@ def test_bad_input(published, patient, exam):
     assert published.forecast(visits, stranger)["reason"][0] == "the person has no visit up to this time"
     assert published.predict(visits.head(0)).height == published.forecast(visits, stranger.head(0)).height == 0
     for call, message in (
-        (lambda: published.predict(stranger.with_columns(mds_updrs_3_1=1)), "none of the model's items"),
+        (lambda: published.predict(stranger.with_columns(mds_updrs_3_1=1)), "none of the model's measures"),
         (lambda: published.forecast_exam(exam | {"updrs_18": 1.5}, 60), "updrs_18 is outside its scale"),
         (lambda: published.forecast_exam(exam | {"updrs19": 1}, 60), "'updrs19'"),
         (lambda: published.forecast_exam(exam, 60, [-1]), "months must"),

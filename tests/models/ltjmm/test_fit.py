@@ -129,8 +129,8 @@ def test_a_saved_model_scores_the_same_without_the_samplers(sampled, ranked, vis
         ({"outcomes": []}, "empty"),
         ({"outcomes": ["motor", "motor"]}, "repeats"),
         ({"outcomes": ["gait"]}, "no column 'gait'"),
-        ({"covariates": ["years"]}, "names participant_id or years"),
-        ({"covariates": ["motor"]}, "both an outcome and a covariate"),
+        ({"covariates": ["years"]}, "neither participant_id nor years"),
+        ({"covariates": ["motor"]}, "both a measure and a covariate"),
         ({"lower_is_worse": ["gait"]}, "not among the outcomes"),
         ({"group": ["female"]}, "one column"),
         ({"transform": "log"}, "transform must be"),
@@ -152,7 +152,7 @@ def test_bad_settings(visits, toy, settings, message):
         (lambda visits: visits.assign(female=visits["age"] * 2 + 1), "constant or follows"),
         (lambda visits: visits.drop_duplicates("participant_id"), "No outcome is repeated"),
         (lambda visits: visits.assign(smell=visits["smell"].ffill()), "'smell' has no noise"),
-        (lambda visits: pd.concat([visits, visits]), "'smell' has no noise"),
+        (lambda visits: pd.concat([visits, visits]), "keep each visit on one row"),
     ],
 )
 def test_data_that_cannot_support_the_model(visits, toy, change, message):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from nigra.errors import UnsupportedDataError
-from nigra.models.ltjmm.scales import Scale
+from nigra.models.scales import Scale
 
 
 def learn(values, group=None, sign=1.0, person=None):

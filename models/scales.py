@@ -1,10 +1,11 @@
 """Each outcome's map to the model's scale, on which higher is worse."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 from scipy.special import ndtri
 
 from nigra.errors import UnsupportedDataError
@@ -51,12 +52,16 @@ class Scale:
         return cls(x, y, sign, 0.0 if floor is None and values.min() >= 0 else floor, ceiling)
 
     def to_scores(self, values: Floats) -> Floats:
-        return self.sign * np.asarray(make_interp_spline(self.values, self.scores, k=1)(values))
+        """A missing value stays NaN."""
+        return self.sign * np.asarray(self._lines[0](values))
 
     def to_values(self, scores: Floats) -> Floats:
         """The inverse, held within the floor and the ceiling."""
-        values = make_interp_spline(self.scores, self.values, k=1)(self.sign * scores)
-        return np.asarray(np.clip(values, self.floor, self.ceiling))
+        return np.asarray(np.clip(self._lines[1](self.sign * scores), self.floor, self.ceiling))
+
+    @cached_property
+    def _lines(self) -> tuple[BSpline, BSpline]:
+        return make_interp_spline(self.values, self.scores, k=1), make_interp_spline(self.scores, self.values, k=1)
 
 
 def mid_ranks(values: Floats, weights: Floats) -> Floats:
