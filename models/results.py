@@ -58,4 +58,4 @@ def joined(masks: Masks, separator: str, rows: int) -> pl.Series:
     texts, matrix = list(compress(masks, applies)), matrix[applies].T
     first, pattern = distinct_rows(matrix)
     distinct = [separator.join(compress(texts, row)) or None for row in matrix[first].tolist()]
-    return pl.Series(distinct, dtype=pl.String).gather(pattern)
+    return pl.Series(distinct, dtype=pl.String)[pattern]

@@ -11,7 +11,7 @@ import numpy as np
 from nigra.models.frames import Floats
 from nigra.models.hmm.batches import Room
 from nigra.models.hmm.chain import forward_backward, powers, step_counts
-from nigra.models.hmm.moments import second_moments
+from nigra.models.hmm.moments import NEGLIGIBLE, second_moments
 from nigra.models.hmm.parameters import Parameters
 from nigra.models.hmm.personal import Effects, densities_of, infer_effects
 from nigra.models.hmm.sequences import Sequences
@@ -86,14 +86,23 @@ def _infer(
 def _of_residuals(parameters: Parameters, seen: Floats, precisions: Floats | None) -> Floats:
     """From each pattern's moments of the points to those of x's residuals, which it may see only in part."""
     size = parameters.means.shape[1]
-    pattern, state = np.nonzero(seen[..., size, size] > 0)  # a rare pattern is in few states
-    seen, lines = seen[pattern, state], np.stack([parameters.means, parameters.drug_effects], axis=1)[state]
-    seen[:, :size] -= lines.mT @ seen[:, size:]
-    seen[..., :size] -= seen[..., size:] @ lines
-    if precisions is not None:
-        covariances = parameters.covariances[state]
-        gain = covariances @ precisions[pattern, state]
-        seen[:, :size] = gain @ seen[:, :size]
-        seen[..., :size] = seen[..., :size] @ gain.mT
-        seen[:, :size, :size] += seen[:, size, size, None, None] * (covariances - gain @ covariances)
-    return np.tensordot(np.eye(parameters.num_states)[:, state], seen, 1)
+    covariances, lines = parameters.covariances, np.stack([parameters.means, parameters.drug_effects], axis=1)
+    if precisions is None:
+        return _about(lines, seen[0])
+    moments = np.empty(seen.shape[1:])
+    for state, covariance in enumerate(covariances):
+        counts = seen[:, state, size, size]
+        used = np.flatnonzero(counts > NEGLIGIBLE)  # a rare pattern is in few states
+        own, gain = _about(lines[state], seen[used, state]), covariance @ precisions[used, state]
+        own[:, :size] = gain @ own[:, :size]
+        own[..., :size] = own[..., :size] @ gain.mT
+        moments[state] = own.sum(axis=0)
+        moments[state, :size, :size] += np.tensordot(counts[used], np.eye(size) - gain, 1) @ covariance
+    return moments
+
+
+def _about(lines: Floats, moments: Floats) -> Floats:
+    """The `moments` of (point, 1, dose), changed in place to those of the point's distance from a state's line."""
+    moments[..., :-2, :] -= lines.mT @ moments[..., -2:, :]
+    moments[..., :-2] -= moments[..., -2:] @ lines
+    return moments

@@ -12,7 +12,7 @@ from arviz_stats.base import array_stats
 from nigra.models.frames import Floats
 from nigra.models.lanes import LANES
 from nigra.models.ltjmm.cohort import Cohort
-from nigra.models.ltjmm.kalman import run_filter
+from nigra.models.ltjmm.kalman import Packed, run_filter
 from nigra.models.ltjmm.parameters import Effects, Parameters
 
 MAX_DRAWS = 1024
@@ -28,7 +28,8 @@ def criteria(cohort: Cohort, posterior: Parameters, effects: Effects) -> dict[st
     count = min(len(draws.gamma), MAX_DRAWS) // LANES * LANES
     draws = draws.map(lambda array: array[np.linspace(0, len(array) - 1, count).astype(int)])
     draws = replace(draws, sigma=np.maximum(draws.sigma, LEAST_SIGMA * draws.sigma.mean(axis=0)))
-    parts = [_pointwise(part, draws, effects) for _, part in cohort.parts(PART)]
+    packed = Packed.of(draws, effects)
+    parts = [_pointwise(part, packed, draws.sigma) for _, part in cohort.parts(PART)]
     figures = {}
     for name in parts[0]:
         elpd, penalty, doubtful = np.hstack([part[name] for part in parts])
@@ -39,12 +40,12 @@ def criteria(cohort: Cohort, posterior: Parameters, effects: Effects) -> dict[st
     return {name: float(value) for name, value in figures.items()}
 
 
-def _pointwise(cohort: Cohort, draws: Parameters, effects: Effects) -> dict[str, Floats]:
+def _pointwise(cohort: Cohort, draws: Packed, sigma: Floats) -> dict[str, Floats]:
     """For each criterion, the (3, units) expected log density, penalty and whether the unit is doubtful."""
     joined, again = cohort.with_queries(cohort.last_rows[cohort.person], cohort.years, cohort.design)
-    predicted = run_filter(joined, draws, effects, predict=True).predicted
+    predicted = run_filter(joined, draws, predict=True).predicted
     row, outcome = np.nonzero(cohort.observed)
-    values, noise = cohort.values[row, outcome, None], draws.sigma.T[outcome] ** 2
+    values, noise = cohort.values[row, outcome, None], sigma.T[outcome] ** 2
 
     # The chain rule: a person's density is the product of each value's, given those before it.
     mean, variance = predicted[:, joined.observed]

@@ -5,7 +5,7 @@ filter without dynamics is exact, and its state after each visit is that visit's
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,25 +26,29 @@ class Filtered(NamedTuple):
     predicted: Floats  # (2, visits, outcomes, draws) of each value, given the person's values before it
 
 
-def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: bool = False) -> Filtered:
-    """Filter under `draws`, a multiple of `LANES` in number. `predicted` is empty unless `predict` asks for it."""
-    (visits, outcomes), blocks = cohort.values.shape, len(draws.gamma) // LANES
+class Packed(NamedTuple):
+    """Draws, a multiple of `LANES` in number, laid out for the filter."""
+
+    tau: Floats
+    slope: Ints
+    lanes: list[Floats]  # beta, gamma, the noise's variance and the effects' covariance
+
+    @classmethod
+    def of(cls, draws: Parameters, effects: Effects) -> Self:
+        parts = draws.beta, draws.gamma, draws.sigma**2, draws.covariance(effects)
+        return cls(draws.tau, effects.slope, list(map(into_lanes, parts)))
+
+
+def run_filter(cohort: Cohort, draws: Packed, *, predict: bool = False) -> Filtered:
+    """`predicted` is empty unless `predict` asks for it."""
+    (visits, outcomes), blocks, size = cohort.values.shape, len(draws.tau) // LANES, draws.lanes[-1].shape[1] + 1
     shift, predicted = aligned(2, visits, blocks), aligned(2, visits if predict else 0, outcomes, blocks)
     log_variance = np.einsum("pc,dc->pd", cohort.variance_design, draws.tau).clip(max=MAX_LOG_VARIANCE)
     shift_variance = np.exp(log_variance, order="C").reshape(-1, blocks, LANES)
     # Fresh copies, as numba would compile anew for an array that is read-only or in another order.
     data = [np.array(part, order="C") for part in (cohort.person, cohort.years, cohort.values, cohort.design)]
-    packed = map(into_lanes, (draws.beta, draws.gamma, draws.sigma**2, draws.covariance(effects)))
-    size = len(effects.outcome) + 1
-    arguments: list[Any] = [
-        *data,
-        effects.slope,
-        shift_variance,
-        *packed,
-        aligned(size + 2, size | 1),
-        shift,
-        predicted,
-    ]
+    state = aligned(size + 2, size | 1)
+    arguments: list[Any] = [*data, draws.slope, shift_variance, *draws.lanes, state, shift, predicted]
     _filter(*arguments)
     return Filtered(*(array.reshape(*array.shape[:-2], blocks * LANES) for array in (shift, predicted)))
 
@@ -52,7 +56,9 @@ def run_filter(cohort: Cohort, draws: Parameters, effects: Effects, *, predict: 
 def mixture(moments: Floats) -> tuple[Floats, Floats]:
     """The mean and SD over all draws, which adds the uncertainty of the parameters to the person's own."""
     with np.errstate(over="ignore", invalid="ignore"):  # an absurd value, which then gets a reason
-        return moments[MEAN].mean(axis=-1), np.sqrt(moments[VARIANCE].mean(axis=-1) + moments[MEAN].var(axis=-1))
+        mean = np.einsum("...d->...", moments[MEAN]) / moments.shape[-1]  # quicker than `mean` along a short axis
+        squares = np.einsum("...d->...", moments[VARIANCE] + (moments[MEAN] - mean[..., None]) ** 2)
+        return mean, np.sqrt(squares / moments.shape[-1])
 
 
 @kernel

@@ -1,6 +1,7 @@
 """What a fit learned about the population: all that scoring a person needs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.linalg import polar
 from nigra.models.flags import USUAL_SDS, Ranges, outside
 from nigra.models.frames import Bools, Floats, Frame
 from nigra.models.ltjmm.cohort import Cohort
+from nigra.models.ltjmm.kalman import Packed
 from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.panel import Panel
 from nigra.models.scales import Scale
@@ -66,6 +68,10 @@ class Population:
     draws: Parameters  # a few that stand for the posterior
     usual: dict[str, Floats]  # the range of years, each covariate and each outcome's score, as `usual_range` gives it
     first_ranges: Ranges = field(default_factory=dict)
+
+    @cached_property
+    def packed(self) -> Packed:
+        return Packed.of(self.draws, self.effects)
 
     @property
     def coordinates(self) -> dict[str, list[str]]:

@@ -27,7 +27,7 @@ def predict(population: Population, visits: Frame, hindsight: bool) -> Frame:
     cohort = columns.cohort(panel, complete := ~lacking.any(axis=1))
     filtered, moments = np.empty((2, len(cohort.person))), np.full((2, len(panel)), np.nan)
     for rows, part in cohort.parts(PART):
-        filtered[:, rows] = mixture(run_filter(part, population.draws, population.effects).shift)
+        filtered[:, rows] = mixture(run_filter(part, population.packed).shift)
     moments[:, complete] = filtered[:, np.cumsum(complete)[panel.horizon(hindsight)[complete]] - 1]
     (mean, sd), (measures, flags) = moments, _evidence(population, panel, cohort, complete, hindsight)
     shift = {"": mean, "_lower": mean - Z_95 * sd, "_upper": mean + Z_95 * sd}
@@ -77,7 +77,7 @@ def moments_after(population: Population, cohort: Cohort, after: Ints, years: Fl
     joined, queries = cohort.with_queries(after, years, design)
     predicted = np.empty((2, *joined.values.shape))
     for rows, part in joined.parts(PART):
-        predicted[:, rows] = mixture(run_filter(part, population.draws, population.effects, predict=True).predicted)
+        predicted[:, rows] = mixture(run_filter(part, population.packed, predict=True).predicted)
     return predicted[:, queries]
 
 
