@@ -5,6 +5,7 @@ That is several times quicker to write, and much smaller, than one table with th
 
 import zlib
 from collections.abc import Iterator
+from itertools import batched
 
 import duckdb
 import polars as pl
@@ -23,12 +24,12 @@ def _table(source: str, part: str) -> str:
 
 def _batches(source: Harmonised) -> Iterator[pl.DataFrame]:
     state, place = pl.col("med_state").to_physical(), pl.col("file", "line").to_physical().cast(pl.UInt32)
-    batch: list[pl.DataFrame] = []
-    for number, rows in enumerate(source.by_concept.values()):
-        batch.append(rows.select("visit", state, "value", place, concept=pl.lit(number, pl.Int16)).collect())
-        if sum(part.height for part in batch) >= _ROWS_AT_ONCE or number == len(source.by_concept) - 1:
-            yield pl.concat(batch)
-            batch = []
+    queries = (
+        rows.select("visit", state, "value", place, concept=pl.lit(number, pl.Int16))
+        for number, rows in enumerate(source.by_concept.values())
+    )
+    for batch in batched(queries, _ROWS_AT_ONCE // (source.visits.height + 1) + 1):
+        yield pl.concat(batch).collect(engine="in-memory")  # streaming has a high fixed cost a query
 
 
 def store(connection: duckdb.DuckDBPyConnection, source: Harmonised) -> None:

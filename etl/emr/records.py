@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from datetime import date
 from functools import cache
 
 import polars as pl
 
 from nigra.etl.emr.flat import LINE, typed_rows, with_blanks
 from nigra.etl.findings import Finding
+from nigra.etl.read.dates import date_order, read_date
 from nigra.etl.read.extract import Extract, merged
 from nigra.etl.read.recognise import matches
 from nigra.schemas.mapping import Mapping
@@ -30,7 +32,7 @@ COLUMNS = {
     "measures": ("person", "date", "moment", "code", "value", "unit", "state"),
     "prescriptions": ("person", "drug", "directions", "start", "stop", "ending"),
 }
-_FILE = "#file"
+_FILE, _DAY = "#file", "#day"
 
 
 class Records:
@@ -56,6 +58,11 @@ class Records:
 
     def add(self, kind: str, file: str, rows: pl.DataFrame) -> None:
         rows = with_blanks(rows, COLUMNS[kind]).select(LINE, *COLUMNS[kind])
+        if kind == "measures":  # a score and its state may lie in files that spell their day differently
+            texts = rows["date"].unique()
+            order = self.extract.mapping.date_order or date_order(texts, file, month_only=False)
+            days = {text: str(when.day) for text in texts if (when := read_date(text, order, date.today().year))}
+            rows = rows.with_columns(pl.col("date").replace(days).alias(_DAY))
         self._rows[kind].append(rows.with_columns(pl.lit(file).alias(_FILE)))
 
     def account(self, file: str, digest: str, num_rows: int, num_taken: int) -> None:
@@ -114,7 +121,7 @@ class Records:
         is_state = pl.col("code").is_in(self._state_codes)
         said = pl.col("value").filter(is_state)
         only_state = pl.when(said.n_unique() == 1).then(said.first())
-        nearest = (only_state.over(*keys) for keys in ((_FILE, LINE), ("person", "date", "moment"), ("person", "date")))
+        nearest = (only_state.over(*keys) for keys in ((_FILE, LINE), ("person", _DAY, "moment"), ("person", _DAY)))
         is_unmapped = ~is_state & ~pl.col("code").is_in(list(self._concepts))
         for file in rows.filter(is_unmapped)[_FILE].unique():
             self.extract.findings.add_file(WHICH_UPDRS, file)

@@ -59,8 +59,9 @@ def observations(
                 holders[name] = [wide[name]]
     for frame in {id(frame): frame for frame in wide.values()}.values():
         check_measures(frame, dictionary)
+    visit_id = pl.lit(visits["visit_id"]).gather(pl.col("visit"))
     found = {name: [part for part in parts if part[name].count()] for name, parts in holders.items()}
-    return {name: _long(found[name], name, visits["visit_id"]) for name in dictionary if found.get(name)}
+    return {name: _long(found[name], name, visit_id) for name in dictionary if found.get(name)}
 
 
 def _keys(concept: Concept) -> list[str]:
@@ -88,10 +89,9 @@ def _merged(cells: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
     return rows.group_by(keys).agg(pl.all().drop_nulls().first())
 
 
-def _long(parts: list[pl.DataFrame], name: str, visit_ids: pl.Series) -> pl.LazyFrame:
+def _long(parts: list[pl.DataFrame], name: str, visit_id: pl.Expr) -> pl.LazyFrame:
     state = pl.col("med_state") if "med_state" in parts[0].columns else pl.lit(None, _STATE)
     rows = pl.concat(part.lazy().select("visit", *_PLACE, med_state=state, value=name) for part in parts)
-    visit_id = pl.lit(visit_ids).gather(pl.col("visit"))
     return rows.drop_nulls("value").with_columns(pl.col("value").cast(pl.Float64), visit_id=visit_id)
 
 
@@ -117,9 +117,8 @@ def _derive(
     for part in parts[1:]:
         shared = [key for key in keys if key in part.columns]
         rows = rows.join(part, shared, how="full" if shared == keys else "left", coalesce=True)
-        rows = rows.with_columns(pl.coalesce(column, f"{column}_right") for column in _PLACE).drop(
-            "^.*(file|line)_right$"
-        )
+        rows = rows.with_columns(pl.coalesce(column, f"{column}_right") for column in _PLACE)
+        rows = rows.drop("file_right", "line_right")
     if name not in wide:
         rows = rows.with_columns(reported=pl.lit(None, pl.Float64), reported_file="file", reported_line="line")
 

@@ -86,7 +86,8 @@ _DOUBTS: list[tuple[str, _Build]] = [
     ),
     (
         r"\b(stop\w*|hold|held|discontinu\w*|dc'?d|d/c|ceased?|not|no longer|never|previous\w*|former\w*|allerg\w*|"
-        r"intoleran\w*|consider\w*|placebo|declined?|refused?)\b",
+        r"intoleran\w*|consider\w*|placebo|declined?|refused?|ended|inactive|paused?|cancel\w*|withdrawn|suspended|"
+        r"expired|planned|(?:will|to) start|abgesetzt|pausiert|arret\w*)\b|^no\b",
         _is("negated"),
     ),
     (  # a choice, a limit or a change

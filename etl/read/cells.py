@@ -18,6 +18,7 @@ type Reader = Callable[[str], Value | Finding]
 
 _MISSING = frozenset(["", ".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"])
 _NOT_IDS = _MISSING - {"na"} | {"total", "totals", "sum", "mean", "average"}  # NA can be initials
+_NOT_IDS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([, ]\d{3})+")
 _WHOLE = re.compile(r"^(\d+)[.,]00?$")
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+\d+")
@@ -33,7 +34,9 @@ UNRATED = Finding("ignored", "unrated", "marked as not rated, so it is missing")
 UNKNOWN_CODE = Finding("rejected", "unknown_code", "a value that the mapping has no code for")
 NOT_A_DATE = Finding("rejected", "not_a_date", "not a date with at least a month")
 ROUNDED_ID = Finding("rejected", "rounded_id", "an id that a spreadsheet rounded; export the column as text")
-OTHER_DENOMINATOR = Finding("rejected", "other_denominator", "not out of its scale's maximum, so it may be a date")
+OTHER_DENOMINATOR = Finding(
+    "rejected", "other_denominator", "not out of its scale's maximum, so it may be a short form or a date"
+)
 FRACTION = Finding("rejected", "fraction", "a fraction and not a percent; give the column scale = 100")
 
 LIMITS = {

@@ -10,7 +10,7 @@ import polars as pl
 from nigra.etl.findings import Finding, Findings
 from nigra.etl.read.cells import LIMITS, TIME_ROLES, CellReaders, Reader, Value
 from nigra.etl.read.dates import date_order
-from nigra.etl.read.numbers import BANDED, CENSORED, decimal_mark
+from nigra.etl.read.numbers import BANDED, CENSORED, EITHER_MARK, decimal_mark
 from nigra.etl.read.recognise import Fit
 from nigra.etl.read.sheets import Column, Sheet
 from nigra.schemas.mapping import Origin
@@ -98,7 +98,9 @@ class ColumnReader:
             return {text for origins in roles for _, cells in self.cells(self.whole, origins) for text in cells.texts}
 
         order = mapping.date_order or date_order(texts(dates), name, month_only=mapping.month_only)
-        return CellReaders(name, mapping, table.unrated, mapping.decimal or decimal_mark(texts(numeric)), order)
+        # Spreadsheets save with semicolons where the comma marks decimals, and there 1.200 is over a thousand.
+        mark = mapping.decimal or decimal_mark(texts(numeric)) or (EITHER_MARK if self.whole.delimiter == ";" else None)
+        return CellReaders(name, mapping, table.unrated, mark, order)
 
     def _read(
         self,

@@ -11,6 +11,8 @@ NOT_A_NUMBER = Finding("rejected", "not_a_number", "not a number")
 CENSORED = Finding("rejected", "censored", "beyond the assay's limit, so the value is not known")
 BANDED = Finding("rejected", "banded", "a band of values, so the value is not known")
 
+EITHER_MARK = "either"
+
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
@@ -44,7 +46,10 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
 
 
 def read_number(text: str, mark: str | None, place: str) -> float | Finding:
-    """The value of `text`. `mark` settles only what could be read both ways, such as 1,234."""
+    """The value of `text`. `mark` settles only what could be read both ways, such as 1,234.
+
+    With no mark, a point is taken for the decimal one. With `EITHER_MARK`, it is not.
+    """
     if text.isascii() and text.isdigit() and len(text) < 20:
         return float(text)
     readings = _readings(text)
@@ -54,8 +59,8 @@ def read_number(text: str, mark: str | None, place: str) -> float | Finding:
         return BANDED
     if not readings:
         return CENSORED if re.match(r"[<>\u2264\u2265]|(below|above) ", text, re.IGNORECASE) else NOT_A_NUMBER
-    if mark is None and "," in text:
+    if mark == EITHER_MARK or (mark is None and "," in text):
         raise InputError(
-            f'{place} has a comma that could mark decimals or thousands; set decimal = "," or "." in the mapping.'
+            f'{place} has a mark that could be for decimals or thousands; set decimal = "," or "." in the mapping.'
         )
     return readings[mark or "."]

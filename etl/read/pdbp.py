@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nigra.errors import InputError
-from nigra.etl.read.cells import whole
+from nigra.etl.read.numbers import read_number
 from nigra.etl.read.sheets import Column, Header, Sheet
 
 # Form, perhaps with a version; group; element. A flattened export numbers the repeats.
@@ -89,10 +89,14 @@ def _stacked(cells: list[Column], positions: Positions, slots: list[Slot]) -> Co
 
 def _as_percent(column: Column) -> Column:
     """Schwab and England is exported as 0 to 1, or as the codes 0 to 10. Only codes are whole numbers above 1."""
-    plain = [whole(text).replace(",", ".") for text in column.texts]
-    is_coded = any(text.isdecimal() and 1 < int(text) <= 10 for text in plain) and not any(
-        "." in text for text in plain
+    numbers = {
+        text: number
+        for text in column.texts
+        if isinstance(number := read_number(text.replace(",", "."), ".", ""), float)
+    }
+    is_coded = any(1 < number <= 10 for number in numbers.values()) and all(map(float.is_integer, numbers.values()))
+    percents = {tenth if is_coded else tenth / 10: str(10 * tenth) for tenth in range(11)}
+    # Any other number is off the scale, and must not pass for a percent.
+    return Column(
+        [percents.get(numbers[text], "-1") if text in numbers else text for text in column.texts], column.index
     )
-    percents = {f"{tenth if is_coded else tenth / 10:g}": str(10 * tenth) for tenth in range(11)}
-    # Anything else is off the scale, and must not pass for a percent.
-    return Column([percents.get(text, "-1" if text[:1].isdecimal() else text) for text in plain], column.index)

@@ -55,15 +55,15 @@ class RowReader:
             self.findings.add_file(NO_ROWS, name)
         self.findings.add_lines(RAGGED, name, list(self.sheet.ragged))
         sheet = self._wanted_rows()
-        roles = {role: origins for role, origins in table.roles.items() if role not in ("measure", "value")}
-        typed = [self.columns.role(sheet, role, origins) for role, origins in roles.items()]
-        rows = pl.DataFrame([pl.Series("line", sheet.lines), *typed])
-        is_placed = self._is_placed(rows)
+        roles = (role for role in table.roles if role not in ("measure", "value"))
+        typed = {role: self.columns.role(sheet, role, table.roles[role]) for role in roles}
+        is_placed = self._is_placed(sheet, typed)
         num_rows = len(self.sheet.lines) + len(self.sheet.ragged)
         self._refuse_damage(len(self.sheet.ragged) + int((~is_placed).sum()), num_rows, "rows")
-        rows = rows.select(
-            pl.all().name.replace("^participant$", "source_id"), file=pl.lit(name), fills_gaps=table.fills_gaps
-        )
+        # Made of whole columns, since even the smallest query costs more than reading a short file.
+        constants = {"file": name, "fills_gaps": table.fills_gaps}
+        typed |= {key: pl.Series([value]).new_from_index(0, len(sheet.lines)) for key, value in constants.items()}
+        rows = pl.DataFrame({"line": sheet.lines, "source_id": typed.pop("participant"), **typed})
         if table.drug:
             frames = prescriptions(rows, is_placed, self.fit, sheet)
         else:
@@ -109,14 +109,14 @@ class RowReader:
     def _holds(self, sheet: Sheet, origins: Sequence[Origin], entries: list[str]) -> NDArray[np.bool_]:
         return self.columns.cells(sheet, origins)[0][1].holds(lambda text: matches(whole(text), entries))
 
-    def _is_placed(self, rows: pl.DataFrame) -> NDArray[np.bool_]:
+    def _is_placed(self, sheet: Sheet, typed: dict[str, pl.Series]) -> NDArray[np.bool_]:
         """A row needs its person and, if it belongs to a visit, what identifies that visit."""
-        is_placed = np.ones(rows.height, dtype=bool)
+        is_placed = np.ones(len(sheet.lines), dtype=bool)
         for role in ("participant", "label" if self.fit.mapping.schedule else "time"):
-            if role in rows.columns and rows[role].has_nulls():
-                is_lost = is_placed & rows[role].is_null().to_numpy()
-                lines, column = rows["line"].to_numpy()[is_lost], self.table.roles[role][0].column
-                self.findings.add_lines(NO_KEY.about(column or role), self.sheet.name, lines)
+            if role in typed and typed[role].has_nulls():
+                is_lost = is_placed & typed[role].is_null().to_numpy()
+                lines, column = sheet.lines[is_lost], self.table.roles[role][0].column
+                self.findings.add_lines(NO_KEY.about(column or role), sheet.name, lines)
                 for line in lines[:1]:
                     self.columns.note_fault(column, line, "empty")
                 is_placed &= ~is_lost

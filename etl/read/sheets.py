@@ -4,7 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
 
@@ -90,6 +90,7 @@ class Sheet:
     lines: NDArray[np.int64]
     ragged: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows with too few or too many cells
     rows_in_file: int | None = None  # if the rows have been reshaped
+    delimiter: str | None = None
 
     @property
     def num_rows(self) -> int:
@@ -98,7 +99,7 @@ class Sheet:
     def take(self, rows: NDArray[np.bool_]) -> "Sheet":
         if rows.all():
             return self
-        return Sheet(self.name, [column.take(rows) for column in self.columns], self.lines[rows], self.ragged)
+        return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
 
     def without_blank_rows(self) -> "Sheet":
         is_blank = np.ones(len(self.lines), dtype=bool)
@@ -179,7 +180,9 @@ def _read_text(name: str, text: str, start: int, header_line: int, delimiter: st
         _refuse_open_quotes(name, text, delimiter, width, lines[breaks > 0], breaks[breaks > 0])
     ragged = {int(lines[row]): _cells(cells, delimiter) for row, cells in uneven.items()}
     ragged = {line: cells for line, cells in ragged.items() if "".join(cells).strip("\x1a \t")}
-    sheet = Sheet(name, list(map(_RawColumn, columns)), lines[is_even], ragged).without_blank_rows()
+    sheet = Sheet(
+        name, list(map(_RawColumn, columns)), lines[is_even], ragged, delimiter=delimiter
+    ).without_blank_rows()
     if _is_cut_short(sheet, width, ends_in_line_break=ends_in_line_break):
         raise InputError(f"{name} ends in the middle of a row, so it was cut short; copy or download it again.")
     return sheet

@@ -103,6 +103,7 @@ UNCLEAR_DIRECTIONS = [
     *("tid in divided doses", "tid (400 mg/day)", "tid and CR 50/200 qhs", "tid + Sinemet CR qhs", "1 oz tid"),
     *("tid, 2 tablets at night", "1-2 tabs tid #180 for 30 days", "quantity 9000 for 30 days", "#90", "as directed"),
     *("bid at bedtime", "tid - stopped", "week 1: 1 daily, week 2: 1 bid", "q4h and at bedtime", "at bedtime 10pm"),
+    *("tid (inactive)", "tid - paused", "tid cancelled", "tid suspended", "tid, ended", "will start tid"),
     *("2 mg/kg tid", "tid, may take 1 more", "a third of a tablet tid", "mornings, teatime and late"),
 ]
 

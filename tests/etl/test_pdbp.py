@@ -101,7 +101,7 @@ def test_two_rows_of_a_visit_keep_their_states_and_555_is_no_score(read, yes, of
     assert pdbp.column("ledd") == [None, None]
 
 
-@pytest.mark.parametrize("values", [("0.9", "1"), ("9", "10"), ("0.9", "1.0")])
+@pytest.mark.parametrize("values", [("0.9", "1"), ("9", "10"), ("0.9", "1.0"), ("0.90", "1.00"), ("9e-1", "1e0")])
 def test_schwab_and_england_becomes_a_percent(read, values):
     rows = [f"PD1,Baseline,{values[0]}", f"PD1,6 months,{values[1]}"]
     pdbp = read({"a.csv": export("ModSchwabAndEnglandScale", ["Scale Score.UPDRStScaleSchEngDalLivScl"], *rows)})

@@ -8,6 +8,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+from nigra.cli.common import say_account
 from nigra.errors import InputError
 from nigra.etl.read.dates import read_date
 from nigra.etl.read.files import find_files
@@ -62,6 +63,7 @@ SAVED_AS = {
     "a note of two lines": CLEAN.replace("café", '"a, b\nc"'),
     "grouped thousands": CLEAN.replace("1200.5", '"1,200.5"'),
     "a total row": CLEAN + "Total,,,,1203.375,71\n",
+    "a formula's error for an id": CLEAN + "#REF!,2020-01-01,F,,1,1\n",
     "full-width digits": CLEAN.replace("28", "\uff12\uff18"),
     "NULL": CLEAN.replace("1.125,", "1.125,NULL"),
     "float ids": CLEAN.replace("\n8,", "\n8.0,"),
@@ -140,12 +142,21 @@ def test_findings_give_the_line_and_never_the_cell(read):
     assert lab.source.files.select("rows_read", "rows_used", "rows_rejected").row(0) == (6, 5, 1)
 
 
+def test_the_summary_tells_rows_from_values_and_files(read, capsys):
+    files = {"a.csv": CLEAN.replace(",22", ",220") + ",2020-01-01,F,,1,1\n", "b.txt": "notes"}
+    say_account(read(files, MAPPING).source)
+    account, *lines = capsys.readouterr().err.splitlines()
+    assert account == "lab: 5 rows read = 4 used + 1 rejected + 0 ignored. Single values rejected: 1."
+    assert {line.strip().split(":")[0] for line in lines} == {"rejected", "value rejected", "file not read"}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (respelt("%d/%m/%Y").replace("31/01", "02/01"), "date_order"),
         (respelt("%d/%m/%Y").replace("03/07", "07/23"), "mixes day-first and month-first"),
         ('id,seen on,speed,MoCA\n1,2020-01-01,"1,250",28\n', "decimals or thousands"),
+        ("id;seen on;speed;MoCA\n1;2020-01-01;1.250;28\n", "decimals or thousands"),
         (CLEAN.replace("id,", "who,"), "has no column id"),
         (CLEAN.replace("note", "speed"), "more than one column called speed"),
         (CLEAN.replace("café", '"café'), "quote on line 2"),

@@ -71,10 +71,10 @@ def say_account(source: "Harmonised") -> None:
         source.files.select("rows_read", "rows_used", "rows_rejected", "rows_ignored").sum().row(0)
     )
     label = " (synthetic)" if source.synthetic else ""
-    is_partial = pl.col("rows").sum().over("file", "line") == 0  # no row went unused for it
-    is_value = (pl.col("severity") == "rejected") & is_partial
+    is_rejected = pl.col("severity") == "rejected"
+    is_value = is_rejected & (pl.col("rows").filter(is_rejected).sum().over("file", "line") == 0)
     num_values = source.findings.filter(is_value).height
-    values = f" Values rejected within used rows: {num_values:,}." if num_values else ""
+    values = f" Single values rejected: {num_values:,}." if num_values else ""
     say(
         f"{source.mapping.source}{label}: {read:,} rows read = "
         f"{used:,} used + {rejected:,} rejected + {ignored:,} ignored.{values}"

@@ -70,6 +70,16 @@ def test_doses(read, exposures, ledd):
     assert read(BASE | {"drug_exposure.csv": exposures}).column("ledd") == ledd
 
 
+@pytest.mark.parametrize("day", ["10-Jan-2020", "43840", "2020-01-10 00:00:00"])
+def test_a_score_finds_its_state_however_each_file_spells_the_day(read, day):
+    files = {
+        "measurement.csv": [event("measurement", "HY", day, value_as_number=2)],
+        "observation.csv": [event("observation", "STATE", value_as_string="on")],
+    }
+    site = read(BASE | files, SITE + 'measures.hoehn_yahr = "HY"\nstate.code = "STATE"')
+    assert site.values("hoehn_yahr") == {(DAYS[0], "on"): 2}
+
+
 def test_headers_as_words(read):
     row = {key.replace("_", " ").title(): cell for key, cell in exposure(1, sig="tid").items()}
     assert read(BASE | {"drugs.csv": [row]}).column("ledd") == [300] * 3
