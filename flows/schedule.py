@@ -1,8 +1,11 @@
 """Refreshing on a cron schedule, for as long as this process runs."""
 
+import os
+import signal
 from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
+from threading import Thread
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -30,6 +33,7 @@ def serve(root: Path, paths: list[str], mapping: Path | None, name: str | None, 
 
     from nigra.flows.refresh import refresh
 
+    _keep_ctrl_c_from_runs()
     refresh.serve(
         name=f"{root.name}-{sha256(bytes(root)).hexdigest()[:8]}",  # workspaces may share a server
         schedule=Cron(cron, timezone=timezone),
@@ -38,3 +42,14 @@ def serve(root: Path, paths: list[str], mapping: Path | None, name: str | None, 
         entrypoint_type=EntrypointType.MODULE_PATH,
         print_starting_message=False,
     )
+
+
+def _keep_ctrl_c_from_runs() -> None:
+    """Ctrl-C becomes SIGTERM, on which Prefect cancels a run in order. Its process inherits the mask, so hears none."""
+
+    def stop(*_: object) -> None:
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    signal.signal(signal.SIGINT, stop)  # for the threads that run already
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    Thread(target=lambda: stop(signal.sigwait([signal.SIGINT])), daemon=True).start()

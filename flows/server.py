@@ -1,5 +1,6 @@
 """A Prefect server on a socket that its parent opened. It ends with its parent, however that ends."""
 
+import gc
 import os
 import socket
 import sys
@@ -15,9 +16,12 @@ def _end_with_parent() -> None:
 
 def main(descriptor: int, *, is_lasting: bool) -> None:
     Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # starting makes much, and little garbage
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=not is_lasting, final=True)
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([socket.socket(fileno=descriptor)])
 
 

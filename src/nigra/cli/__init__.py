@@ -1,5 +1,6 @@
 """The `nigra` command. Each command imports what it needs as it runs, so that the quick ones start quickly."""
 
+import gc
 import logging
 import os
 import sys
@@ -42,6 +43,7 @@ def options(
 
 def main() -> None:
     os.umask(0o077)  # whatever any library writes for us is private too
+    gc.set_threshold(100_000)  # the default has every loaded library searched for cycles, time after time
     progress = logging.getLogger("nigra")
     progress.addHandler(logging.StreamHandler())
     progress.setLevel(logging.INFO)
@@ -53,3 +55,5 @@ def main() -> None:
             raise
         say(f"Error: {safe_message(error)}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # and once more on the way out
