@@ -1,7 +1,7 @@
 """Every feature through every interface, at the papers' size and at ten times that. It prints a Markdown table.
 
 A command or flow is cold with no compiled code, a Python call as the first in its process, and a request as the first
-to its server. At ten times the size compiled code is kept, and what took over 20 s is not repeated.
+to its server. At ten times the size compiled code is kept, and what took over 10 s is not repeated.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from nigra.workspace import Workspace
 
 CHILD = [sys.executable, Path(__file__).resolve().with_name("interfaces_python.py")]
 SHAPES = ("3 outcomes", "17 outcomes", "mostly one visit", "60 visits", "mostly missing")
-LONG = 20  # seconds
+LONG = 10  # seconds
 
 
 class Bench:
@@ -32,54 +32,66 @@ class Bench:
     def __init__(self, folder, people, seed, is_large):
         self.folder, self.people, self.seed, self.is_large = folder, people, seed, is_large
         self.workspace = Workspace.create(folder / "workspace")
-        self.environment = os.environ | {"NIGRA_WORKSPACE": str(self.workspace.root), "NIGRA_SETTLE_SECONDS": "0"}
+
+    @property
+    def environment(self):
+        return os.environ | {"NIGRA_WORKSPACE": str(self.workspace.root), "NIGRA_SETTLE_SECONDS": "0"}
 
     def nigra(self, *words, **settings):
         return measure(BIN / "nigra", *map(str, words), cwd=self.folder, env=self.environment | settings)
 
     def twice(self, *words, afresh=False):
-        """`afresh` gives each run a new workspace, for what would otherwise find its work done."""
+        """Both runs start from the same state: that of the workspace or, `afresh`, of an empty one."""
         settings = {} if self.is_large else {"NUMBA_CACHE_DIR": mkdtemp(dir=self.folder)}
-
-        def once():
-            return self.nigra(*words, *["--workspace", mkdtemp(dir=self.folder)] * afresh, **settings)
-
-        cold, peak = once()
-        return (cold, None, peak) if self.is_large and cold > LONG else (cold, *once())
+        with TemporaryDirectory(dir=self.folder) as first, TemporaryDirectory(dir=self.folder) as second:
+            if not afresh:
+                first = str(self.workspace.root)
+                shutil.copytree(first, second, dirs_exist_ok=True)
+            cold, peak = self.nigra(*words, NIGRA_WORKSPACE=first, **settings)
+            if self.is_large and cold > LONG:
+                return cold, None, peak
+            return cold, *self.nigra(*words, NIGRA_WORKSPACE=second, **settings)
 
     def commands(self):
         size = ["--participants", self.people, "--seed"]
         self.nigra("synth", "raw", *size, self.seed)
+        self.nigra("synth", "forms", *size, self.seed, "--emr-forms")
         self.nigra("synth", "new", *size, self.seed + 1)
         self.nigra("ingest", "raw")
         yield "--help", partial(self.twice, "--help")
         yield "ledd", partial(self.twice, "ledd", "Sinemet 25/100 tid", "entacapone 200 mg tid")
         yield "synth", partial(self.twice, "synth", "again", *size, self.seed)
         yield "ingest", partial(self.twice, "ingest", "raw", afresh=True)
+        for form in ("omop", "fhir", "redcap"):
+            yield f"ingest, {form}", partial(self.twice, "ingest", f"forms/{form}", afresh=True)
         self.child("scatter", "many")
         yield "ingest, a file a person", partial(self.twice, "ingest", "many", afresh=True)
         yield "sql", partial(self.twice, "sql", "SELECT concept, avg(value) FROM observations GROUP BY ALL")
         yield "export", partial(self.twice, "export")
+        yield "diff", self.difference
         for family in FAMILIES:
             yield f"train {family}", partial(self.twice, "train", family)
         self.require_models()
         yield "models", partial(self.twice, "models")
         yield "models compare", partial(self.twice, "models", "compare", "forecaster", "ltjmm")
         yield "score", partial(self.twice, "score", "new", "--out", "scores.csv")
+        self.child("batch", "batch.csv")
+        yield "score --harmonised", partial(self.twice, "score", "batch.csv", "--harmonised", "--out", "scores.csv")
         yield "report", partial(self.twice, "report")
         yield "report --person", partial(self.twice, "report", "--person", self.person())
         yield "trial", partial(self.twice, "trial")
+        yield "trial, another design", partial(self.twice, "trial", "--years", 3)
 
     def python(self):
         for family in FAMILIES:
-            for verb in ("fit", "predict", "forecast"):
+            for verb in ("fit", "predict", "forecast", "simulate"):
                 yield f"{family} {verb}", partial(self.child, verb, family)
+        yield "plan_trial", partial(self.child, "plan_trial", "forecaster")
         for shape in SHAPES:
             for family in ("ltjmm", "hmm", "forecaster"):
                 yield f"{family} fit and predict, {shape}", partial(self.child, "shape", family, shape)
 
     def requests(self):
-        self.child("batch", "batch.csv")
         shutil.make_archive(self.folder / "new", "zip", self.folder / "new")
         batch = {"content": (self.folder / "batch.csv").read_bytes(), "headers": {"Content-Type": "text/csv"}}
         raw = {"files": {"files": ("new.zip", (self.folder / "new.zip").read_bytes())}}
@@ -90,15 +102,21 @@ class Bench:
         yield "/invocations, ltjmm", partial(self.request, "/invocations?model=ltjmm", batch)
         yield "/forecast, one person", partial(self.request, "/forecast", {"json": {"at": at}})
         yield "/person", partial(self.request, "/person", {"data": {"id": self.person()}})
+        exam = {f"updrs_{item}": 1 for item in range(18, 32)} | {"age": 64}
+        yield "/, one typed exam", partial(self.request, "/", {"data": exam})
 
     def flows(self):
         yield "demo", partial(self.twice, "demo", "--participants", self.people, "--seed", self.seed, afresh=True)
-        yield "refresh, the first", partial(self.twice, "refresh", "raw", afresh=True)
-        yield "refresh, unchanged", self.unchanged
+        self.workspace = Workspace.create(self.folder / "refreshed")
+        yield "refresh, the first", partial(self.twice, "refresh", "raw")
+        yield "refresh, unchanged", partial(self.twice, "refresh", "raw")
 
-    def unchanged(self):
-        self.nigra("refresh", "raw")
-        return self.twice("refresh", "raw")
+    def difference(self):
+        """Between two studies, in which nearly every value differs."""
+        with TemporaryDirectory(dir=self.folder) as root:
+            shutil.copytree(self.workspace.root, root, dirs_exist_ok=True)
+            self.nigra("ingest", "new", "--workspace", root)
+            return self.twice("diff", "--workspace", root)
 
     def request(self, path, body):
         def seconds(client):
@@ -162,19 +180,8 @@ def main():
         for interface, features in groups.items():
             for (feature, small), (_, large) in zip(*map(features, benches), strict=True):
                 if re.search(options.only, f"{interface} {feature}"):
-                    (cold, warm, peak), (first, again, large_peak) = small(), large()
-                    line(
-                        interface,
-                        feature,
-                        cold,
-                        warm,
-                        peak,
-                        first,
-                        again,
-                        large_peak,
-                        (again or first) / warm,
-                        large_peak / peak,
-                    )
+                    (_, warm, peak), (first, again, large_peak) = figures = small(), large()
+                    line(interface, feature, *figures[0], *figures[1], (again or first) / warm, large_peak / peak)
 
 
 if __name__ == "__main__":

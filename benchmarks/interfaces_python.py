@@ -70,13 +70,22 @@ def work(people, seed, task, *details):
     plan = planned(*details)
     if task == "fit":
         return lambda: plan.recipe.model.fit(plan.visits)
+    if task == "plan_trial":
+        from nigra.models.trial import Design, plan_trial
+
+        patients, design = plan.visits.filter(cohort="patient"), Design.regular(years=2, every_months=6)
+        return lambda: plan_trial(patients, "mds_updrs_total", design, enrich=["pigd"], adjust_for=["age", "moca"])
     from nigra.serving.registry import Registry
     from nigra.workspace import Workspace
 
     registry = Registry(Workspace(Path("workspace").resolve()))
     model = registry.load(registry.champion(*details)).model
     at = plan.visits.group_by("participant_id").agg(pl.col("years").max() + 1)
-    return lambda: model.predict(plan.visits) if task == "predict" else model.forecast(plan.visits, at)
+    return {
+        "predict": lambda: model.predict(plan.visits),
+        "forecast": lambda: model.forecast(plan.visits, at),
+        "simulate": lambda: model.simulate(people if details[0] in ("hmm", "irt-led") else plan.visits),
+    }[task]
 
 
 def seconds(call):
