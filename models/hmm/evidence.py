@@ -46,8 +46,9 @@ class Readout:
 
     def variances(self, covariances: Floats) -> Floats:
         """The variance that each covariance of x gives each measure."""
-        variances: Floats = ((self.loadings @ covariances) * self.loadings).sum(axis=-1)
-        return variances
+        size = self.loadings.shape[1] ** 2
+        products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(-1, size)
+        return (covariances.reshape(-1, size) @ products.T).reshape(*covariances.shape[:-2], len(products))
 
     @property
     def other_variance(self) -> Floats:

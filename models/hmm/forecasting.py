@@ -52,25 +52,30 @@ def mixture_quantiles(weights: Floats, means: Floats, variances: Floats, levels:
 
 @kernel
 def _solve(weights: Floats, means: Floats, scales: Floats, levels: Floats, scores: Floats, result: Floats) -> None:
-    """Newton's method, kept between the least and the greatest of the components' own quantiles."""
+    """Halley's method from the normal with the same moments, kept between the components' own quantiles."""
     for row, measure, slot in np.ndindex(result.shape):
-        low, high, value, narrowest = math.inf, -math.inf, 0.0, math.inf
+        low, high, narrowest, mean, square = math.inf, -math.inf, math.inf, 0.0, 0.0
         for part in range(weights.shape[1]):
-            own = means[row, part, measure] + scales[row, part, measure] * scores[slot]
-            low, high, narrowest = min(low, own), max(high, own), min(narrowest, scales[row, part, measure])
-            value += weights[row, part] * own
+            scale, offset = scales[row, part, measure], means[row, part, measure] - means[row, 0, measure]
+            own = means[row, part, measure] + scale * scores[slot]
+            low, high, narrowest = min(low, own), max(high, own), min(narrowest, scale)
+            mean, square = mean + weights[row, part] * offset, square + weights[row, part] * (offset**2 + scale**2)
+        value = min(max(means[row, 0, measure] + mean + math.sqrt(max(square - mean**2, 0)) * scores[slot], low), high)
         for _ in range(60):
-            excess, density = -float(levels[slot]), 0.0
+            excess, density, bend = -float(levels[slot]), 0.0, 0.0
             for part in range(weights.shape[1]):
                 if weights[row, part] > NEGLIGIBLE:
                     weight: float = weights[row, part]
                     width = float(scales[row, part, measure]) * math.sqrt(2)
                     gap = (value - float(means[row, part, measure])) / width
                     excess += weight * math.erfc(-gap) / 2
-                    density += weight * math.exp(-gap * gap) / width
+                    height = weight * math.exp(-gap * gap) / width
+                    density, bend = density + height, bend + height * gap / width
             low, high = (low, value) if excess > 0 else (value, high)
             move = excess * math.sqrt(math.pi) / density
-            if abs(move) < 1e-3 * narrowest:  # the error after this step is about its square
+            is_last = abs(move) < 1e-2 * narrowest  # the error after this step is about its cube
+            move /= min(max(1 + move * bend / density, 0.5), 2)
+            if is_last:
                 value -= move
                 break
             value = value - move if low < value - move < high else (low + high) / 2

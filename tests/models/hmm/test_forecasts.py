@@ -1,8 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import ndtr
 
 from nigra.errors import InputError
+from nigra.models.hmm.forecasting import mixture_quantiles
 
 
 def test_intervals_cover_new_observations_under_the_stated_dose(model, draw, truth):
@@ -47,3 +49,13 @@ def test_a_strong_responder_is_recognised(model, truth):
     found = model.drug_response(visits)
     assert found["median"].to_numpy() == pytest.approx(response, abs=3e-4)
     assert found["upper"][0] < truth.drug_effects[2, 0]
+
+
+@pytest.mark.parametrize("spread", [0.1, 1, 5, 50, 1000])
+def test_a_mixtures_quantiles_have_their_levels_however_far_apart_its_parts_are(spread):
+    rng, levels = np.random.default_rng(0), np.array([0.001, 0.025, 0.3, 0.5, 0.975])
+    weights = rng.dirichlet(np.full(8, 0.3), 500)
+    means, sds = rng.normal(0, spread, (500, 8, 3)), rng.lognormal(0, 0.5, (500, 8, 3))
+    found = mixture_quantiles(weights, means, sds**2, levels)
+    below = np.einsum("rk,rkml->rml", weights, ndtr((found[:, None] - means[..., None]) / sds[..., None]))
+    assert np.abs(below - levels).max() < 1e-6
