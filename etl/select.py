@@ -1,9 +1,17 @@
 """A cohort as the table that a model reads: one row a visit, with one exam's scores."""
 
-import polars as pl
+from collections.abc import Sequence
+from typing import Any
 
-from nigra.etl.tables import Cohort
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nigra.etl.tables import STATE, Cohort
 from nigra.schemas.selection import Selection
+from nigra.schemas.vocabulary import MED_STATES
+
+_STATELESS = len(MED_STATES)  # the rank of what is not examined in a state
 
 
 def visit_table(cohort: Cohort, selection: Selection) -> pl.DataFrame:
@@ -23,30 +31,45 @@ def visit_table(cohort: Cohort, selection: Selection) -> pl.DataFrame:
     has_dbs = (pl.col("years") >= pl.col("dbs_years")).fill_null(False) & (not selection.after_dbs)
     visits = (
         cohort.visits.select("visit_id", "participant_id", "label", "years", "age", "ledd", "ledd_known")
-        .join(people, "participant_id")
+        .join(people, "participant_id", how="left", maintain_order="left")
         .with_columns(
             has_dbs=has_dbs,
             ledd=pl.when(~has_dbs).then("ledd"),
             ledd_known=pl.when(has_dbs).then(0.0).otherwise("ledd_known"),
         )
     )
-    observed = cohort.observed(selection.concepts)
-    exams = _exams(observed, visits, selection)
-    used = observed.join(exams.select("visit_id", chosen="med_state"), "visit_id", how="left").filter(
-        pl.col("med_state").is_null() | (pl.col("med_state") == pl.col("chosen"))
-    )
-    wide = used.pivot("concept", on_columns=list(selection.concepts), index="visit_id", values="value")
-    table = visits.join(exams, "visit_id", how="left").join(wide, "visit_id", how="left")
-    return table.drop("has_dbs", "dbs_years").sort("participant_id", "years", "visit_id")
+    names = sorted(cohort.by_concept.keys() & selection.concepts)
+    preferred = list(dict.fromkeys([*selection.states, *sorted(MED_STATES)]))
+    row, concept, rank, value = _observations(cohort, names, preferred)
+    best = np.full(visits.height, _STATELESS, rank.dtype)
+    np.minimum.at(best, row, rank)
+    state = pl.lit(pl.Series([*preferred, None]).gather(best))
+    reason = pl.when(state.is_not_null(), "has_dbs").then(pl.lit("after DBS"))
+    reason = reason.when(~state.is_in(selection.states)).then("state " + state)
+    visits = visits.with_columns(med_state=pl.when(reason.is_null()).then(state), exam_left_out=reason)
+
+    best[visits["med_state"].is_null()] = _STATELESS
+    is_used = (rank == _STATELESS) | (rank == best[row])
+    wide = np.full((len(names), visits.height), np.nan)
+    wide[concept[is_used], row[is_used]] = value[is_used]
+    columns, blank = dict(zip(names, wide, strict=True)), np.full(visits.height, np.nan)
+    measures = pl.DataFrame({name: columns.get(name, blank) for name in selection.concepts}, nan_to_null=True)
+    return visits.drop("has_dbs", "dbs_years").with_columns(measures).sort("participant_id", "years", "visit_id")
 
 
-def _exams(observed: pl.DataFrame, visits: pl.DataFrame, selection: Selection) -> pl.DataFrame:
-    """For each visit with an exam, the state that is taken, or why none is."""
-    state = pl.col("med_state")
-    rank = state.replace_strict(list(selection.states), list(range(len(selection.states))), default=None)
-    exams = observed.drop_nulls("med_state").select("visit_id", "med_state").unique().with_columns(rank=rank)
-    best = exams.sort("rank", "med_state", nulls_last=True).unique("visit_id", keep="first")
-    reason = pl.when("has_dbs").then(pl.lit("after DBS")).when(pl.col("rank").is_null()).then("state " + state)
-    return best.join(visits.select("visit_id", "has_dbs"), "visit_id").select(
-        "visit_id", med_state=pl.when(reason.is_null()).then(state), exam_left_out=reason
+def of_cohorts(rows: pl.DataFrame, cohorts: Sequence[str]) -> pl.DataFrame:
+    """The rows of these diagnostic groups. None means everybody."""
+    return rows.filter(pl.col("cohort").is_in(cohorts)) if cohorts else rows
+
+
+def _observations(cohort: Cohort, concepts: list[str], states: list[str]) -> list[NDArray[Any]]:
+    """Each one's row of the visits, the places of its concept and of its state in these lists, and its value."""
+    schema = pl.Schema({"visit": pl.UInt32(), "concept": pl.UInt16(), "med_state": STATE, "value": pl.Float64()})
+    parts = (
+        cohort.by_concept[name].select("visit", pl.lit(place).alias("concept"), "med_state", "value").cast(schema)
+        for place, name in enumerate(concepts)
     )
+    table = pl.concat([pl.LazyFrame(schema=schema), *parts]).collect(engine="in-memory")
+    ranks = np.array([*map(states.index, MED_STATES), _STATELESS], np.uint8)
+    rank = ranks[table["med_state"].to_physical().fill_null(_STATELESS).to_numpy()]
+    return [table["visit"].to_numpy(), table["concept"].to_numpy(), rank, table["value"].to_numpy()]

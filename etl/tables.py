@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from nigra.schemas.mapping import Mapping
+from nigra.schemas.vocabulary import MED_STATES
 
+STATE = pl.Enum(MED_STATES)
 _OBSERVED = pl.Schema(
     {"visit_id": pl.String(), "concept": pl.String(), "med_state": pl.String(), "value": pl.Float64()}
 )
@@ -16,7 +18,8 @@ _OBSERVED = pl.Schema(
 class Cohort:
     """Some or all of the people of one source.
 
-    A large cohort's observations would not fit in memory as one long table, so each concept's are a query.
+    A large cohort's observations would not fit in memory as one long table, so each concept's are a query
+    of `visit`, which is the row of `visits`, `visit_id`, `med_state` and `value`.
     """
 
     mapping: Mapping
@@ -38,7 +41,7 @@ class Cohort:
 class Harmonised(Cohort):
     """A cohort fresh from its files, with the account of every row.
 
-    Its observations also have `visit`, which is the row of `visits`, and their `file` and `line`.
+    Its observations also have their `file` and `line`.
     """
 
     findings: pl.DataFrame

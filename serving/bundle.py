@@ -95,7 +95,8 @@ class Bundle:
         # An absent column of `at` is not a blank one: to the HMM, a blank dose is an unknown one.
         asked = times.table().select(*KEYS, *(name for name in ("cohort", *self.inputs) if name in at.columns))
         asked = asked.select(pl.when(times.faults.is_null()).then(pl.all()).name.keep())
-        asked = asked.with_columns(pl.col(KEYS).fill_null(strategy="zero"))  # so that a faulty row gets its rows too
+        # So that a faulty row gets its rows too.
+        asked = asked.with_columns(pl.col(key).fill_null(pl.lit(0).cast(asked[key].dtype)) for key in KEYS)
         found = pl.DataFrame(self.model.forecast(history.filter(read.faults.is_null()), asked, quantiles=quantiles))
         latest = history.filter(read.faults.is_null()).select(*KEYS, "cohort").sort("years", "cohort")
         cohort = (

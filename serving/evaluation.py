@@ -5,8 +5,8 @@ from functools import cached_property
 
 import polars as pl
 
-from nigra.etl.load import load_cohort, mappings, training_ids
-from nigra.etl.select import visit_table
+from nigra.etl.load import enrolled, load_cohort, mappings
+from nigra.etl.select import of_cohorts, visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.models.evaluation.backtest import MODEL, Judge
 from nigra.models.evaluation.questions import shuffled
@@ -44,12 +44,7 @@ class Examination:
 
     def forecasts(self, bundle: Bundle, source: str, *, held_out_only: bool) -> pl.DataFrame:
         """The backtest of any `bundle` on the people of `source`, with their sex and age."""
-        query = """
-            SELECT participant_id FROM participants JOIN holdout USING (participant_id)
-            WHERE source = ? AND enrolled IS NOT false AND (held_out OR NOT ?)"""
-        visits = self._visits(
-            bundle, source, self.snapshot.query(query, [source, held_out_only]).to_series(), MOST_TESTED
-        )
+        visits = self._visits(bundle, source, pl.col("held_out") | (not held_out_only), MOST_TESTED)
         people = visits.select("participant_id", "female", "baseline_age").unique("participant_id")
         return self._judge.forecasts(bundle.model, visits).join(people, "participant_id", maintain_order="left")
 
@@ -67,15 +62,13 @@ class Examination:
 
     @cached_property
     def _judge(self) -> Judge:
-        ids = training_ids(self.snapshot, self.source)
-        return Judge.of(self.bundle.model, self._visits(self.bundle, self.source, ids, _MOST_FOR_RULES))
+        return Judge.of(self.bundle.model, self._visits(self.bundle, self.source, ~pl.col("held_out"), _MOST_FOR_RULES))
 
-    def _visits(self, bundle: Bundle, source: str, ids: pl.Series, most: int) -> pl.DataFrame:
+    def _visits(self, bundle: Bundle, source: str, who: pl.Expr, most: int) -> pl.DataFrame:
         """The visits of up to `most` of these people, of the groups that the model is for."""
         card, own = bundle.card, mappings(self.snapshot)[source].concepts
-        if cohorts := card.scored_cohorts or card.selection.cohorts:
-            members = self.snapshot.query("SELECT participant_id FROM participants WHERE cohort IN ?", [cohorts])
-            ids = ids.filter(ids.is_in(members.to_series().implode()))
+        people = of_cohorts(enrolled(self.snapshot, source), card.scored_cohorts or card.selection.cohorts)
+        ids = people.filter(who)["participant_id"]
         alike = [name for name in card.selection.concepts if name not in own or own[name].unit == card.units.get(name)]
         return visit_table(load_cohort(self.snapshot, source, shuffled(ids).head(most), alike), card.selection)
 

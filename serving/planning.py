@@ -12,7 +12,7 @@ from pydantic import ValidationError
 import nigra
 from nigra.errors import InputError, NigraError, UnsupportedDataError, explain, suggestion
 from nigra.etl.load import load_cohort, mappings, training_ids
-from nigra.etl.select import visit_table
+from nigra.etl.select import of_cohorts, visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.schemas.mapping import Mapping
 from nigra.serving.bundle import Card
@@ -117,8 +117,7 @@ def _recipe(family: Family, has: Inventory, settings: dict[str, Any]) -> Recipe:
 def _plan(snapshot: Snapshot, family: Family, recipe: Recipe, mapping: Mapping) -> Plan:
     selection, source = recipe.selection, mapping.source
     visits = visit_table(load_cohort(snapshot, source, training_ids(snapshot, source), selection.concepts), selection)
-    if selection.cohorts:
-        visits = visits.filter(pl.col("cohort").is_in(selection.cohorts))
+    visits = of_cohorts(visits, selection.cohorts)
     notes = recipe.notes + _exams_left_out(visits, source)
     card = Card(
         family=family,

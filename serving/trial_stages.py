@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from nigra.errors import UnsupportedDataError
-from nigra.etl.load import load_cohort, training_ids
-from nigra.etl.select import visit_table
+from nigra.etl.load import enrolled, load_cohort, training_ids
+from nigra.etl.select import of_cohorts, visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.models.trial import cross_fitted_stage
 from nigra.serving.registry import Registry, Version
@@ -59,10 +59,10 @@ def _kept(registry: Registry, snapshot: Snapshot, source: str, version: Version,
         return pl.read_parquet(path)
     bundle = registry.load(version)
     selection, scored = bundle.card.selection, bundle.card.scored_cohorts
-    everyone = snapshot.query("SELECT participant_id FROM participants WHERE enrolled IS NOT false").to_series()
+    everyone = enrolled(snapshot, source)["participant_id"]
     visits = visit_table(load_cohort(snapshot, source, everyone, selection.concepts), selection)
     seen = visits.filter(pl.col("participant_id").is_in(training_ids(snapshot, bundle.card.source or "").implode()))
-    seen = seen.filter(pl.col("cohort").is_in(selection.cohorts)) if selection.cohorts else seen
+    seen = of_cohorts(seen, selection.cohorts)
     visits = visits.filter(pl.col("cohort").is_in(scored).fill_null(True)) if scored else visits
     if seen.height:
         log.info("Refitting %s to each half of its people, so that it scores nobody whose future it knows.", version)

@@ -8,15 +8,14 @@ from nigra.etl.findings import Finding, Findings
 from nigra.etl.harmonise.precedence import agreed, winners
 from nigra.etl.harmonise.rules import FACTS, REPORTED, RULES
 from nigra.etl.harmonise.validation import check_measures
+from nigra.etl.tables import STATE
 from nigra.schemas.concept import Concept, Derivation
-from nigra.schemas.vocabulary import MED_STATES
 
 SUPERSEDED = Finding("ignored", "superseded", "another row repeats it or takes precedence", costs_row=True)
 TOTAL_DIFFERS = Finding("repaired", "total_differs", "the source's total is not that of its items; ours is used")
 TOTAL_UNSOUND = Finding("rejected", "total_of_unrated", "the source has a total although an item is not rated")
 
 _PLACE = ["file", "line"]
-_STATE = pl.Enum(MED_STATES)
 
 
 def observations(
@@ -25,7 +24,7 @@ def observations(
     """Each concept's `visit`, `visit_id`, `med_state`, `value`, `file` and `line`. `visits` has the rules' facts."""
     frames = [frame for frame in frames if not dictionary.keys().isdisjoint(frame.columns)]
     files = pl.Enum(sorted({name for frame in frames for name in frame["file"].unique()}))
-    frames = [frame.with_columns(pl.col("file").cast(files), pl.col("^med_state$").cast(_STATE)) for frame in frames]
+    frames = [frame.with_columns(pl.col("file").cast(files), pl.col("^med_state$").cast(STATE)) for frame in frames]
     sittings: dict[tuple[str, str], list[str]] = defaultdict(list)
     present = {name for frame in frames for name in frame.columns}
     for name, concept in dictionary.items():
@@ -90,7 +89,7 @@ def _merged(cells: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
 
 
 def _long(parts: list[pl.DataFrame], name: str, visit_id: pl.Expr) -> pl.LazyFrame:
-    state = pl.col("med_state") if "med_state" in parts[0].columns else pl.lit(None, _STATE)
+    state = pl.col("med_state") if "med_state" in parts[0].columns else pl.lit(None, STATE)
     rows = pl.concat(part.lazy().select("visit", *_PLACE, med_state=state, value=name) for part in parts)
     return rows.drop_nulls("value").with_columns(pl.col("value").cast(pl.Float64), visit_id=visit_id)
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import polars as pl
 
-from nigra.etl.load import load_cohort, mappings
+from nigra.etl.load import enrolled, load_cohort, mappings
 from nigra.etl.outcomes import CONCEPTS, clinical_outcomes
-from nigra.etl.select import visit_table
+from nigra.etl.select import of_cohorts, visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.models.base import Model
 from nigra.schemas.selection import Selection
@@ -25,9 +25,13 @@ class Scored:
         return self.bundle.model
 
     @cached_property
+    def selected(self) -> pl.DataFrame:
+        return self.select(self.bundle.card.selection)
+
+    @cached_property
     def visits(self) -> pl.DataFrame:
         """The visits of the training source that the model scores, with its inputs, its scores and `held_out`."""
-        return self.score(self.select(self.bundle.card.selection))
+        return self.score(self.selected)
 
     @cached_property
     def outcomes(self) -> pl.DataFrame:
@@ -43,15 +47,9 @@ class Scored:
         """The visit table of the enrolled people of `source`, or of the training source, with `held_out`."""
         card = self.bundle.card
         source = source or card.source or ""
-        people = self.snapshot.query(
-            """SELECT participant_id, held_out FROM participants JOIN holdout USING (participant_id)
-            WHERE source = ? AND enrolled IS NOT false""",
-            [source],
-        )
+        people = of_cohorts(enrolled(self.snapshot, source), card.scored_cohorts or selection.cohorts).drop("cohort")
         cohort = load_cohort(self.snapshot, source, people["participant_id"], selection.concepts)
-        visits = visit_table(cohort, selection).join(people, "participant_id", maintain_order="left")
-        cohorts = card.scored_cohorts or selection.cohorts
-        return visits.filter(pl.col("cohort").is_in(cohorts)) if cohorts else visits
+        return visit_table(cohort, selection).join(people, "participant_id", maintain_order="left")
 
     def score(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Those of `visits` that can be scored, with their scores."""

@@ -25,7 +25,7 @@ class Staged:
 
     @cached_property
     def visits(self) -> pl.DataFrame:
-        return self.stage(self.scored.select(self.scored.bundle.card.selection))
+        return self.stage(self.scored.selected)
 
     @cached_property
     def measures(self) -> list[str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from nigra.etl.select import of_cohorts
 from nigra.models.irt.exams import MDS_SCORES
 from nigra.models.irt.model import IRTLED
 from nigra.models.irt.progression import untreated_exams
@@ -29,8 +30,7 @@ class Examined:
     @cached_property
     def visits(self) -> pl.DataFrame:
         """Of the diagnostic groups that the model was trained on."""
-        cohorts, visits = self.scored.bundle.card.selection.cohorts, self.scored.visits
-        return visits.filter(pl.col("cohort").is_in(cohorts)) if cohorts else visits
+        return of_cohorts(self.scored.visits, self.scored.bundle.card.selection.cohorts)
 
     @cached_property
     def exams(self) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from nigra.etl.load import load_cohort
+from nigra.etl.load import enrolled, load_cohort
 from nigra.etl.select import visit_table
 from nigra.etl.snapshot import Snapshot
 from nigra.models.evaluation.questions import shuffled
@@ -47,10 +47,7 @@ def _shifts(registry: Registry, snapshot: Snapshot, version: Version) -> pl.Data
     """The `participant_id`, `cohort` and last `time_shift` of the model's source."""
     bundle = registry.load(version)
     source, selection = bundle.card.source or "", bundle.card.selection
-    ids = snapshot.query(
-        "SELECT participant_id FROM participants WHERE source = ? AND enrolled IS NOT false",
-        [source],
-    ).to_series()
+    ids = enrolled(snapshot, source)["participant_id"]
     if ids.is_empty():
         return pl.DataFrame(schema={"participant_id": pl.String, "cohort": pl.String, "time_shift": pl.Float64})
     visits = visit_table(
