@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 import httpx
 from filelock import Timeout
@@ -19,11 +20,14 @@ type Listen = Callable[[], socket.socket]
 
 
 @contextmanager
-def prefect_server(workspace: Workspace, listen: Listen | None = None, *, shared: bool = True) -> Iterator[str]:
+def prefect_server(
+    workspace: Workspace, listen: Listen | None = None, *, shared: bool = True, flow: str | None = None
+) -> Iterator[str]:
     """Point Prefect at the configured server, else at the workspace's own, and yield its URL.
 
     The workspace's is started for the block unless a lasting one runs. With `listen`, it is a lasting one: it has
     the UI and keeps schedules, and other commands use it. A schedule is not `shared`, since its host could stop.
+    The module of the `flow` to be run is imported while the server starts.
     """
     stay_offline()
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
@@ -35,7 +39,7 @@ def prefect_server(workspace: Workspace, listen: Listen | None = None, *, shared
             os.environ["PREFECT_API_AUTH_STRING"] = f"nigra:{workspace.token()}"
             if (url := _running(workspace, stack)) and not shared:
                 raise InputError("nigra schedule or nigra ui is already running in this workspace; stop it first.")
-            url = url or stack.enter_context(_started(workspace, listen() if listen else None))
+            url = url or stack.enter_context(_started(workspace, listen() if listen else None, flow))
         os.environ["PREFECT_API_URL"] = url
         yield url
 
@@ -55,7 +59,7 @@ def _running(workspace: Workspace, stack: ExitStack) -> str | None:
 
 
 @contextmanager
-def _started(workspace: Workspace, lasting: socket.socket | None) -> Iterator[str]:
+def _started(workspace: Workspace, lasting: socket.socket | None, flow: str | None) -> Iterator[str]:
     folder, listener = workspace.folder("prefect"), lasting or socket.create_server(("127.0.0.1", 0))
     origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
     url = f"{origin}/api"
@@ -83,6 +87,9 @@ def _started(workspace: Workspace, lasting: socket.socket | None) -> Iterator[st
             )
             stack.enter_context(server)
             listener.close()
+            if flow:
+                os.environ["PREFECT_API_URL"] = url
+                import_module(f"nigra.flows.{flow}")
             _require_answer(url, _LONGEST_START, f"Prefect could not start; check that the disk of {folder} has room.")
         if lasting:
             with replacing(folder / "url") as draft:

@@ -35,7 +35,7 @@ def demo(
 
     folder = open_workspace(context, workspace or context.obj or Path("nigra-demo"))
     say(f"Running the demo on synthetic data in {folder.root}. Starting Prefect.")
-    with prefect_server(folder):
+    with prefect_server(folder, flow="demo"):
         from nigra.flows.demo import demo
 
         print(demo(folder.root, participants, seed))
@@ -71,7 +71,7 @@ def refresh(
     if not job.is_due:
         say(UNCHANGED)
         return
-    with prefect_server(job.workspace):
+    with prefect_server(job.workspace, flow="refresh"):
         from nigra.flows.refresh import refresh
 
         if report := refresh(job.workspace.root, list(job.paths), job.mapping, job.name):
@@ -95,7 +95,7 @@ def schedule(
     job, zone = _job(open_workspace(context, workspace), paths, mapping, name), str(next_time(cron, timezone).tzinfo)
     job.inbox.filled()  # so that a mistyped path is refused now
     os.environ |= {"PREFECT_LOGGING_LEVEL": "ERROR", "PREFECT_LOGGING_EXTRA_LOGGERS": "nigra"}
-    with prefect_server(job.workspace, lambda: listen("127.0.0.1", port), shared=False) as url:
+    with prefect_server(job.workspace, lambda: listen("127.0.0.1", port), shared=False, flow="refresh") as url:
         say(f"The next refresh is at {next_time(cron, zone):%Y-%m-%d %H:%M} ({zone}). {_where(job.workspace, url)}")
         serve(job.workspace.root, list(job.paths), job.mapping, job.name, cron, zone)
 
