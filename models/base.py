@@ -31,6 +31,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
     converged_: bool
     convergence_: str  # the verdict in a sentence, with the remedy when it is no
     frame_kind_: str  # "pandas" or "polars": what `fit` was given, and so what `summary` returns
+    metrics_: dict[str, float]
 
     def set_params(self, **settings: Any) -> Self:
         """Change settings. That undoes the fit, which would no longer match them, unless only scoring reads them."""
@@ -46,6 +47,11 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def require_fitted(self) -> None:
         if not hasattr(self, "converged_"):
             raise InputError(f"This {type(self).__name__} is not fitted; call fit first.")
+
+    def metrics(self) -> dict[str, float]:
+        """The size of the fit and its diagnostics."""
+        self.require_fitted()
+        return {"converged": float(self.converged_)} | self.metrics_
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model into the folder `path`. An earlier model there stays whole until this one is."""

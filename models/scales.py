@@ -12,8 +12,8 @@ from nigra.errors import UnsupportedDataError
 from nigra.models.frames import Floats, Ints
 
 KNOT_SPACING = 0.1  # in normal scores
-MIN_PEOPLE = 5  # behind a group's weight and an outcome's floor or ceiling
-MIN_PEOPLE_PER_KNOT = 3
+FEWEST_PEOPLE = 5  # behind a group's weight and an outcome's floor or ceiling
+FEWEST_PEOPLE_PER_KNOT = 3
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Scale:
         low, high = np.searchsorted(y, y[0] + 1).clip(max=len(y) - 1), (np.searchsorted(y, y[-1] - 1) - 1).clip(0)
         x, y = (np.concatenate([[2 * array[0] - array[low]], array, [2 * array[-1] - array[high]]]) for array in (x, y))
         floor, ceiling = (
-            float(end) if len(np.unique(person[values == end])) >= MIN_PEOPLE else None
+            float(end) if len(np.unique(person[values == end])) >= FEWEST_PEOPLE else None
             for end in (values.min(), values.max())
         )
         return cls(x, y, sign, 0.0 if floor is None and values.min() >= 0 else floor, ceiling)
@@ -73,7 +73,9 @@ def mid_ranks(values: Floats, weights: Floats) -> Floats:
 
 def group_weights(person: Ints, group: Ints) -> Floats:
     """Weights that give each group the same total. A row of an unknown or tiny group gets the average weight."""
-    members = [rows for label in np.unique(group[group >= 0]) if len(set(person[rows := group == label])) >= MIN_PEOPLE]
+    members = [
+        rows for label in np.unique(group[group >= 0]) if len(set(person[rows := group == label])) >= FEWEST_PEOPLE
+    ]
     weights, known = np.ones(len(person)), sum(rows.sum() for rows in members)
     for rows in members:
         weights[rows] = known / len(members) / rows.sum()
@@ -88,7 +90,7 @@ def _pool(bins: Floats, person: Ints) -> Ints:
     closed = 0
     for current in range(position.max() + 1):
         knots.append(closed)
-        people.update(np.unique(person[position == current])[:MIN_PEOPLE_PER_KNOT])
-        if len(people) >= MIN_PEOPLE_PER_KNOT:
+        people.update(np.unique(person[position == current])[:FEWEST_PEOPLE_PER_KNOT])
+        if len(people) >= FEWEST_PEOPLE_PER_KNOT:
             closed, people = closed + 1, set()
     return np.minimum(knots, max(closed - 1, 0))[position]

@@ -14,7 +14,7 @@ from sklearn.linear_model import GammaRegressor
 
 from nigra.models.forecaster.dynamics import Outlook
 from nigra.models.frames import Floats, Ints
-from nigra.models.scales import MIN_PEOPLE
+from nigra.models.scales import FEWEST_PEOPLE
 
 RIDGE, COVARIATE_RIDGE, WIDTH_RIDGE = 10.0, 30.0, 5.0  # each worth about that many people
 SHAPE_PEOPLE = 5.0  # the weight of a normal shape beside the errors' own
@@ -36,9 +36,9 @@ class Correction:
         seen = ~np.isnan(values)
         outlook = Outlook._make(part[seen] for part in outlook)
         people, fold, weights = len(np.unique(person[seen])), fold[seen], weights[seen]
-        longest = float(np.quantile(outlook.wait, 0.99)) if people >= MIN_PEOPLE else 0.0
+        longest = float(np.quantile(outlook.wait, 0.99)) if people >= FEWEST_PEOPLE else 0.0
         terms, width_terms = _shift_terms(outlook, k, longest), _width_terms(outlook, k, longest)
-        if people < MIN_PEOPLE:
+        if people < FEWEST_PEOPLE:
             return cls(np.zeros(terms.shape[1]), np.zeros(width_terms.shape[1] + 1), SCORES, longest)
 
         sd, weights = np.sqrt(outlook.variance[:, k]), weights * people / weights.sum()

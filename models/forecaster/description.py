@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nigra.models.forecaster.model import Forecaster
-from nigra.models.scales import MIN_PEOPLE
+from nigra.models.scales import FEWEST_PEOPLE
 
 
 def followed(model: Forecaster) -> list[str]:
@@ -29,7 +29,7 @@ def expected_changes(model: Forecaster, scored: pl.DataFrame, group: str) -> pl.
             people=pl.len(), latest=pl.col(name).median(), change=change, change_lower=lower, change_upper=upper
         )
         tables.append(
-            table.filter(pl.col("people") >= MIN_PEOPLE).sort(group).select(pl.lit(name).alias("outcome"), pl.all())
+            table.filter(pl.col("people") >= FEWEST_PEOPLE).sort(group).select(pl.lit(name).alias("outcome"), pl.all())
         )
     return pl.concat(tables, how="vertical_relaxed").filter(pl.col("outcome").is_in(followed(model)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models.flags import USUAL_SDS
 from nigra.models.frames import Bools, Floats, Ints
-from nigra.models.scales import MIN_PEOPLE, Scale
+from nigra.models.scales import FEWEST_PEOPLE, Scale
 
 type Limits = Sequence[float | None]  # the least and the greatest possible value
 
@@ -23,8 +23,8 @@ class Link:
 
     @classmethod
     def normal_scores(cls, name: str, values: Floats, person: Ints, sign: float, limits: Limits) -> Self:
-        if len(np.unique(person)) < MIN_PEOPLE:
-            raise UnsupportedDataError(f"Fewer than {MIN_PEOPLE} people have outcome {name!r}; leave it out.")
+        if len(np.unique(person)) < FEWEST_PEOPLE:
+            raise UnsupportedDataError(f"Fewer than {FEWEST_PEOPLE} people have outcome {name!r}; leave it out.")
         scale = Scale.normal_scores(name, values, person, np.full(len(person), -1), sign)
         floor, ceiling = (
             found if given is None else given for found, given in zip((scale.floor, scale.ceiling), limits, strict=True)
@@ -34,7 +34,7 @@ class Link:
         distinct, counts = np.unique(values, return_counts=True)
         common = []
         for value in distinct[counts >= COMMON * len(values)]:
-            if len(np.unique(person[values == value])) >= MIN_PEOPLE:
+            if len(np.unique(person[values == value])) >= FEWEST_PEOPLE:
                 knot = np.abs(scale.values[1:-1] - value).argmin() + 1
                 below, above = scale.values[[knot - 1, knot + 1]]
                 common.append([(value + below) / 2, value, (value + above) / 2])

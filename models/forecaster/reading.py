@@ -12,7 +12,7 @@ from nigra.models.forecaster.links import Limits, Link
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Bools, Floats, Frame, Ints, is_categorical
 from nigra.models.panel import Panel
-from nigra.models.scales import MIN_PEOPLE
+from nigra.models.scales import FEWEST_PEOPLE
 
 MOST_CATEGORIES = 20
 _ENTRY_RANGE = 7.5  # SDs in three times the range from the first decile to the last
@@ -33,17 +33,17 @@ class Covariate:
         categories = None
         if is_categorical(panel.given, name):
             pairs = pl.DataFrame({"text": panel.table[name].cast(pl.String), "person": panel.person}).unique()
-            counts = pairs["text"].drop_nulls().value_counts().filter(pl.col("count") >= MIN_PEOPLE)
+            counts = pairs["text"].drop_nulls().value_counts().filter(pl.col("count") >= FEWEST_PEOPLE)
             categories = sorted(counts["text"])
             if not 0 < len(categories) <= MOST_CATEGORIES:
                 raise UnsupportedDataError(
-                    f"Covariate {name!r} is text, so it needs 1 to {MOST_CATEGORIES} values that {MIN_PEOPLE} people "
-                    "share; convert it to numbers or leave it out."
+                    f"Covariate {name!r} is text, so it needs 1 to {MOST_CATEGORIES} values that {FEWEST_PEOPLE} "
+                    "people share; convert it to numbers or leave it out."
                 )
         coded = cls(name, categories, np.zeros(1), np.ones(1)).given(panel)
         known = ~np.isnan(coded[:, 0])
-        if len(np.unique(panel.person[known])) < MIN_PEOPLE:
-            raise UnsupportedDataError(f"Fewer than {MIN_PEOPLE} people have covariate {name!r}; leave it out.")
+        if len(np.unique(panel.person[known])) < FEWEST_PEOPLE:
+            raise UnsupportedDataError(f"Fewer than {FEWEST_PEOPLE} people have covariate {name!r}; leave it out.")
         sd = (
             np.ones(len(categories)) if categories else coded[known].std(axis=0) if np.ptp(coded[known]) else np.ones(1)
         )
@@ -88,9 +88,9 @@ class Reader:
         _, starts, number = np.unique(person, return_index=True, return_inverse=True)
         first = years[starts]
         elapsed = years - first[number]
-        if len(np.unique(person[elapsed > 0])) < MIN_PEOPLE:
+        if len(np.unique(person[elapsed > 0])) < FEWEST_PEOPLE:
             raise UnsupportedDataError(
-                f"Fewer than {MIN_PEOPLE} people have outcomes at two times, so there is no change to learn; "
+                f"Fewer than {FEWEST_PEOPLE} people have outcomes at two times, so there is no change to learn; "
                 "add follow-up visits."
             )
         for (name, sign), values in zip(signs.items(), matrix.T, strict=True):
@@ -137,7 +137,7 @@ class Reader:
 
         def are_few(rows: Bools) -> Bools:
             return np.array(
-                [len(np.unique(later.person[rows & ~np.isnan(each)])) < MIN_PEOPLE for each in later.values.T]
+                [len(np.unique(later.person[rows & ~np.isnan(each)])) < FEWEST_PEOPLE for each in later.values.T]
             )
 
         everyone = are_few(np.ones(len(later), dtype=bool))

@@ -14,7 +14,7 @@ from nigra.models.forecaster.series import Series
 from nigra.models.frames import Floats, Ints
 from nigra.models.jobs import run_jobs
 from nigra.models.panel import Panel
-from nigra.models.scales import MIN_PEOPLE
+from nigra.models.scales import FEWEST_PEOPLE
 
 FOLDS = 5
 KNOT_LEVELS = np.array([1, 3, 5]) / 7
@@ -44,7 +44,7 @@ def with_best_links(reader: Reader, panel: Panel) -> Reader:
 
 def _best_link(link: Link, raw: Series) -> Link:
     later, values = raw.follow_ups, raw.values[:, 0]
-    if len(np.unique(raw.person[later])) < MIN_PEOPLE:
+    if len(np.unique(raw.person[later])) < FEWEST_PEOPLE:
         return link
 
     def error(candidate: Link) -> float:

@@ -63,6 +63,7 @@ def estimates(
             pull = reach**2 / count
             half = np.sqrt(pull * value * (1 - value) + pull**2 / 4)
             lower, upper = (np.clip((value + pull / 2 + side * half) / (1 + pull), 0, 1) for side in (-1, 1))
+            lower = np.where(value < pull * (1 - value), 0, lower)  # too few to tell from none, as for a skipped state
             labels = [states] * value.ndim
             free = np.triu(np.ones_like(value)) > 0 if value.ndim == 2 else np.full(len(value), len(value) > 1)
             free[-1] &= value.ndim == 1

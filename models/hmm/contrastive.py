@@ -52,7 +52,6 @@ class ContrastiveLVM(Model):
     estimates_: list[Estimates]
     notes_: list[str]
     trace_: list[float]  # the bound at each iteration since the last pruning
-    metrics_: dict[str, float]
 
     def __init__(
         self,
@@ -122,7 +121,6 @@ class ContrastiveLVM(Model):
             centre, loadings[:, shared:], loadings[:, :shared], variance, least_values(values), errors
         )
         self.metrics_ = {
-            "converged": float(self.converged_),
             "shared_dimensions": float(shared),
             "target_dimensions": float(loadings.shape[1] - shared),
             "bound_per_visit": self.trace_[-1] / sum(map(len, data)),
@@ -168,10 +166,6 @@ class ContrastiveLVM(Model):
         """Each group's `mean` and `noise_sd`, and the `target_loading` and `shared_loading`, in the measures' units."""
         self.require_fitted()
         return as_kind(summary_table(self.estimates_, sandwich.METHOD), self.frame_kind_)
-
-    def metrics(self) -> dict[str, float]:
-        self.require_fitted()
-        return dict(self.metrics_)
 
     def simulate(self, participants: int = 200, controls: int = 0, seed: int | None = None) -> Frame:
         """One visit each of `participants` patients and of `controls` controls, who have `true_control` set."""

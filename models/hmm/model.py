@@ -60,13 +60,12 @@ class ProgressiveHMM(Model):
     readout_: Readout
     doses_: Doses
     first_ranges_: Ranges = {}  # noqa: RUF012
-    follow_up_: float = np.inf
+    follow_up_: float = np.inf  # years from a first visit, beyond which a score is flagged
     num_states_: int
     cross_validation_: CrossValidation | None
     parameters_: Parameters
     estimates_: list[Estimates]
     trace_: list[float]  # the objective at each iteration of the final fit
-    metrics_: dict[str, float]
 
     def __init__(
         self,
@@ -187,10 +186,6 @@ class ProgressiveHMM(Model):
         """
         self.require_fitted()
         return as_kind(summary_table(self.estimates_, bootstrap.METHOD), self.frame_kind_)
-
-    def metrics(self) -> dict[str, float]:
-        self.require_fitted()
-        return {"converged": float(self.converged_)} | self.metrics_
 
     def simulate(
         self, participants: int = 200, years: Sequence[float] = tuple(range(8)), seed: int | None = None

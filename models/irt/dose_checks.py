@@ -86,7 +86,7 @@ def visual_predictive_check(model: IRTLED, visits: Frame, replicates: int = 200,
         curve = dose_at(start, priors[person, q.CEILING], rate, months)
         return percentiles(rng.normal(curve, np.exp(priors[person, q.LOG_NOISE])).clip(LEAST_DOSE))
 
-    median, lower, upper = np.quantile([replicate() for _ in range(replicates)], [0.5, 0.025, 0.975], axis=0)
+    median, lower, upper = np.quantile([replicate() for _ in range(replicates)], list(BANDS.values()), axis=0)
     result = {
         "months": np.repeat([np.median(months[rows]) for rows in bins], len(PERCENTILES)),
         "doses": np.repeat([len(rows) for rows in bins], len(PERCENTILES)),

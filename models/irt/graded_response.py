@@ -52,7 +52,6 @@ class GradedResponse(Model):
     items_: list[Item]
     estimates_: list[Estimate]
     log_likelihood_: float
-    metrics_: dict[str, float]
 
     def __init__(
         self,
@@ -128,10 +127,6 @@ class GradedResponse(Model):
         """Each item's `discrimination` and `threshold`s, and its `step` or its `intercept`s, with standard errors."""
         self.require_fitted()
         return as_kind(summary_table(self.estimates_), self.frame_kind_)
-
-    def metrics(self) -> dict[str, float]:
-        self.require_fitted()
-        return {"converged": float(self.converged_)} | self.metrics_
 
     def simulate(self, participants: int = 200, seed: int = 0) -> Frame:
         """One exam for each of some new people, with their `true_severity`."""

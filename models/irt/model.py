@@ -48,7 +48,6 @@ class IRTLED(Model):
     dose_: DoseModel | None  # None if there were too few doses
     ranges_: dict[str, tuple[float, float]]  # of the age and the covariates in use
     search_: list[Step]
-    metrics_: dict[str, float]
 
     def __init__(
         self,
@@ -165,10 +164,6 @@ class IRTLED(Model):
         self.require_fitted()
         schema = {"action": pl.String, "effect": pl.String, "objective": pl.Float64, "p_value": pl.Float64}
         return as_kind(pl.DataFrame([asdict(step) for step in self.search_], schema=schema), self.frame_kind_)
-
-    def metrics(self) -> dict[str, float]:
-        self.require_fitted()
-        return {"converged": float(self.converged_)} | self.metrics_
 
     def simulate(self, participants: int = 128, months: ArrayLike = range(3, 97, 6), seed: int = 0) -> Frame:
         """New patients with `true_tremor` and `true_nontremor`: an untreated exam, then a dose at each of `months`."""

@@ -11,7 +11,7 @@ import numpy as np
 from nigra.errors import UnsupportedDataError
 from nigra.models.frames import Bools, Floats, Ints
 
-MIN_REPEATED = 5  # with fewer people seen twice, only the prior would speak about an outcome's random slope
+FEWEST_REPEATED = 5  # with fewer people seen twice, only the prior would speak about an outcome's random slope
 
 
 def with_intercept(covariates: Floats) -> Floats:
@@ -56,7 +56,7 @@ class Cohort:
         for seen in self.observed.T:
             person, years = self.person[seen], self.years[seen]
             repeated.append(len(np.unique(person[1:][(np.diff(person) == 0) & (np.diff(years) != 0)])))
-        return np.array(repeated) >= MIN_REPEATED
+        return np.array(repeated) >= FEWEST_REPEATED
 
     def take(self, rows: slice | Ints) -> Self:
         """The cohort of some `rows`, in which each person's stay together."""

@@ -10,7 +10,7 @@ from scipy import stats
 from nigra.models.frames import Bools, Floats, Frame, like
 from nigra.models.ltjmm.training import group_codes
 from nigra.models.panel import KEYS, Panel
-from nigra.models.scales import MIN_PEOPLE, group_weights, mid_ranks
+from nigra.models.scales import FEWEST_PEOPLE, group_weights, mid_ranks
 
 PERCENTILES = {"min": 0.0, "25th": 0.25, "50th": 0.5, "75th": 0.75, "max": 1.0}
 BASELINE_YEARS = 0.1  # a value counts as baseline up to here, so that screening visits do too
@@ -71,7 +71,7 @@ def rank_correlations(visits: Frame, outcomes: Sequence[str]) -> Frame:
     for first, second in product(outcomes, repeat=2):
         both = ~np.isnan(columns[first] + columns[second])
         pair = pl.DataFrame({"x": columns[first][both], "y": columns[second][both]})
-        enough = len(np.unique(panel.person[both])) >= MIN_PEOPLE
+        enough = len(np.unique(panel.person[both])) >= FEWEST_PEOPLE
         estimate = pair.select(pl.corr("x", "y", method="spearman")).item() if enough else np.nan
         rows.append((first, second, estimate, pair.height))
     return like(pl.DataFrame(rows, ["first", "second", "estimate", "visits"], orient="row"), visits)

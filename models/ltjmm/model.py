@@ -8,13 +8,13 @@ import polars as pl
 
 from nigra.errors import InputError, UnsupportedDataError
 from nigra.models import settings
-from nigra.models.bands import bands
+from nigra.models.bands import BANDS, bands
 from nigra.models.base import Model
 from nigra.models.flags import first_ranges
 from nigra.models.frames import Frame, as_kind, kind_of
 from nigra.models.jobs import one_thread
 from nigra.models.ltjmm import laplace, scoring, training
-from nigra.models.ltjmm.cohort import MIN_REPEATED
+from nigra.models.ltjmm.cohort import FEWEST_REPEATED
 from nigra.models.ltjmm.diagnostics import Diagnostics, flat_outcomes
 from nigra.models.ltjmm.parameters import Effects, Parameters
 from nigra.models.ltjmm.population import DIMENSIONS, Columns, Population, representatives
@@ -101,7 +101,8 @@ class LTJMM(Model):
         effects = Effects(cohort.sloped(), self.effects == "correlated")
         if not effects.sloped.any():
             raise UnsupportedDataError(
-                f"No outcome is repeated in {MIN_REPEATED} people or more, so time has no scale; add follow-up visits."
+                f"No outcome is repeated in {FEWEST_REPEATED} people or more, so time has no scale; "
+                "add follow-up visits."
             )
 
         posterior, rng = Posterior(cohort, effects), np.random.default_rng(self.seed)
@@ -170,7 +171,7 @@ class LTJMM(Model):
         """Each population parameter's posterior mean and 95% interval, on the scale where higher is worse."""
         self.require_fitted()
         draws = self.draws_.flat()
-        lower, upper = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
+        lower, upper = np.quantile(draws, [BANDS["lower"], BANDS["upper"]], axis=(0, 1))
         table = {
             "parameter": self.population_.names,
             "estimate": draws.mean(axis=(0, 1)),

@@ -53,6 +53,9 @@ def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str,
 
     after = np.cumsum(complete)[last[known]] - 1
     predicted = moments_after(population, cohort, after, future.years[known], with_intercept(covariates[known]))
+    is_absurd = np.zeros_like(known)
+    is_absurd[known] = ~np.isfinite(predicted).all(axis=(0, 2))
+    predicted[:, is_absurd[known]] = np.nan
     quantiles = np.full((len(levels), len(future), len(columns.scales)), np.nan)
     for k, scale in enumerate(columns.scales.values()):
         mean, sd = predicted[:, :, k]
@@ -65,9 +68,7 @@ def forecast(population: Population, visits: Frame, at: Frame, levels: dict[str,
     names = ["years", *columns.covariates]
     for text, mask in unlike(names, population.unusual(names, np.column_stack([future.years, covariates]))).items():
         flags[text] = flags[text] | mask
-    reasons = {"the person has no visit with every covariate up to this time": ~known}
-    reasons[NOT_COMPUTABLE] = known.copy()
-    reasons[NOT_COMPUTABLE][known] = ~np.isfinite(predicted).all(axis=(0, 2))
+    reasons = {"the person has no visit with every covariate up to this time": ~known, NOT_COMPUTABLE: is_absurd}
     bands = dict(zip(levels, quantiles, strict=True))
     return results.forecasts(future, columns.outcomes, bands, measures=measures, reasons=reasons, flags=flags)
 

@@ -11,7 +11,7 @@ from nigra.models.ltjmm.cohort import Cohort
 from nigra.models.ltjmm.likelihood import Sums
 from nigra.models.ltjmm.population import Columns, usual_range
 from nigra.models.panel import Panel
-from nigra.models.scales import MIN_PEOPLE, Scale
+from nigra.models.scales import FEWEST_PEOPLE, Scale
 
 
 def require_sound(panel: Panel, columns: Columns) -> None:
@@ -28,9 +28,9 @@ def training_rows(panel: Panel, columns: Columns) -> Bools:
     complete, values = columns.complete(panel), panel.matrix(columns.outcomes)
     observed = ~np.isnan(values) & complete[:, None]
     for name, column, seen in zip(columns.outcomes, values.T, observed.T, strict=True):
-        if len(np.unique(panel.person[seen])) < MIN_PEOPLE:
+        if len(np.unique(panel.person[seen])) < FEWEST_PEOPLE:
             raise UnsupportedDataError(
-                f"Fewer than {MIN_PEOPLE} people have outcome {name!r} together with every covariate; "
+                f"Fewer than {FEWEST_PEOPLE} people have outcome {name!r} together with every covariate; "
                 "leave out that outcome or the covariates that they lack."
             )
         if not np.ptp(column[seen]):

@@ -146,3 +146,11 @@ def test_bad_settings_are_refused(cohort, truth, settings):
 def test_too_little_data_is_refused(cohort, truth, change, message):
     with pytest.raises(UnsupportedDataError, match=message):
         ProgressiveHMM(truth.features).fit(change(cohort))
+
+
+def test_a_move_that_the_data_cannot_tell_from_none_has_an_interval_from_zero(draw, truth):
+    visits = draw(150, seed=3)
+    skips = (pl.col("true_state").diff() == 2).any().over("participant_id")
+    summary = ProgressiveHMM(truth.features, num_states=3).fit(visits.filter(~skips)).summary()
+    lower = dict(summary.select("parameter", "lower").rows())
+    assert lower["transition[1, 3]"] == 0 < lower["transition[1, 2]"]
