@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
-from processes import BIN, endpoint, measure
+from processes import BIN, endpoint, first_and_again, measure
 
 from nigra.serving.families import FAMILIES
 from nigra.workspace import Workspace
@@ -31,6 +31,7 @@ class Bench:
 
     def __init__(self, folder, people, seed, is_large):
         self.folder, self.people, self.seed, self.is_large = folder, people, seed, is_large
+        self.longest = LONG if is_large else float("inf")
         self.workspace = Workspace.create(folder / "workspace")
 
     @property
@@ -48,7 +49,7 @@ class Bench:
                 first = str(self.workspace.root)
                 shutil.copytree(first, second, dirs_exist_ok=True)
             cold, peak = self.nigra(*words, NIGRA_WORKSPACE=first, **settings)
-            if self.is_large and cold > LONG:
+            if cold > self.longest:
                 return cold, None, peak
             return cold, *self.nigra(*words, NIGRA_WORKSPACE=second, **settings)
 
@@ -119,24 +120,22 @@ class Bench:
             return self.twice("diff", "--workspace", root)
 
     def request(self, path, body):
-        def seconds(client):
-            began, reply = time.perf_counter(), client.post(path, **body).raise_for_status()
+        def ask(client):
+            reply = client.post(path, **body).raise_for_status()
             if job := reply.headers.get("Location"):
                 while client.get(job).json()["state"] in ("waiting", "running"):
                     time.sleep(0.05)
                 client.get(f"{job}/result?output=csv").raise_for_status()
-            return time.perf_counter() - began
 
         with endpoint(self.workspace) as (client, server):
-            times = seconds(client), seconds(client)
+            times = first_and_again(partial(ask, client), self.longest)
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
         return *times, int(peak) / 1024**2
 
     def child(self, *words):
-        longest = LONG if self.is_large else float("inf")
         with (self.folder / "times").open("w+") as times:
             options = {"cwd": self.folder, "env": self.environment, "stdout": times}
-            _, peak = measure(*CHILD, *map(str, (self.people, self.seed, longest, *words)), **options)
+            _, peak = measure(*CHILD, *map(str, (self.people, self.seed, self.longest, *words)), **options)
             times.seek(0)
             return *json.loads(times.read() or "[]"), peak
 

@@ -3,10 +3,10 @@
 import json
 import sys
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import polars as pl
+from processes import first_and_again
 
 from nigra import models
 
@@ -88,14 +88,7 @@ def work(people, seed, task, *details):
     }[task]
 
 
-def seconds(call):
-    began = perf_counter()
-    call()
-    return perf_counter() - began
-
-
 if __name__ == "__main__":
     people, seed, longest, *task = sys.argv[1:]
     if call := work(int(people), int(seed), *task):
-        first = seconds(call)
-        print(json.dumps([first, seconds(call) if first < float(longest) else None]))
+        print(json.dumps(first_and_again(call, float(longest))))

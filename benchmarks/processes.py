@@ -39,6 +39,20 @@ def cost(process):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024**2
 
 
+def first_and_again(call, longest=float("inf")):
+    """The seconds of a first `call`, and the least of further ones: up to five, for as long as they take under 3 s."""
+
+    def seconds():
+        began = time.perf_counter()
+        call()
+        return time.perf_counter() - began
+
+    first, again = seconds(), []
+    while first < longest and len(again) < 5 and sum(again) < 3:
+        again.append(seconds())
+    return first, min(again, default=None)
+
+
 @contextmanager
 def server(command, token="", **environment):
     """A client of the server that `command` starts, and its process."""

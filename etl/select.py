@@ -44,8 +44,8 @@ def visit_table(cohort: Cohort, selection: Selection) -> pl.DataFrame:
     best = np.full(visits.height, _STATELESS, rank.dtype)
     np.minimum.at(best, row, rank)
     state = pl.lit(pl.Series([*preferred, None]).gather(best))
-    reason = pl.when(state.is_not_null(), "has_dbs").then(pl.lit("after DBS"))
-    reason = reason.when(~state.is_in(selection.states)).then("state " + state)
+    after_dbs = pl.when(state.is_not_null(), "has_dbs").then(pl.lit("after DBS"))
+    reason = after_dbs.when(~state.is_in(selection.states)).then("state " + state)
     visits = visits.with_columns(med_state=pl.when(reason.is_null()).then(state), exam_left_out=reason)
 
     best[visits["med_state"].is_null()] = _STATELESS
