@@ -9,7 +9,7 @@ demo: install
 	$(RUN) nigra demo
 
 test: install
-	$(RUN) pytest --numprocesses 2 --dist loadfile
+	$(RUN) pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(RUN) ruff check

@@ -4,6 +4,7 @@ import os
 import signal
 from datetime import datetime
 from hashlib import sha256
+from multiprocessing import resource_tracker
 from pathlib import Path
 from threading import Thread
 from zoneinfo import ZoneInfo, available_timezones
@@ -51,5 +52,6 @@ def _keep_ctrl_c_from_runs() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     signal.signal(signal.SIGINT, stop)  # for the threads that run already
+    resource_tracker.ensure_running()  # its start would lift the mask
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     Thread(target=lambda: stop(signal.sigwait([signal.SIGINT])), daemon=True).start()

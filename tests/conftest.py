@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import runpy
@@ -13,6 +14,11 @@ import httpx
 import pytest
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # as the command does
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # an idle thread spins, on the core of the other worker
 
 
 @pytest.fixture(scope="session")

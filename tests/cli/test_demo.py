@@ -182,6 +182,19 @@ def test_http_gives_the_command_lines_numbers(demo, client, run, tmp_path):
     assert_frame_equal(pl.DataFrame(scores, schema=expected.schema), expected, check_exact=True)
 
 
+def test_scoring_again_compiles_nothing_and_imports_no_sampler_or_server(demo, run, tmp_path):
+    script = """
+import sys
+from numba.core.event import install_recorder
+from nigra.cli import app
+with install_recorder("numba:compile") as compiled:
+    app(standalone_mode=False)
+print(len(compiled.buffer), *sys.modules.keys() & {"pymc", "pytensor", "nutpie", "arviz", "mlflow", "prefect"})
+"""
+    words = ["score", demo / "extracts/newcomers", "--out", "scores.csv", "--workspace", demo]
+    assert run(tmp_path, sys.executable, "-c", script, *words).stdout == "scores.csv\n0\n"
+
+
 def test_stored_visits_score_as_their_files_do_however_they_are_sharded(demo, registry, monkeypatch):
     snapshot, keys = Snapshot.current(registry.workspace), ["participant_id", "years", "label"]
     whole = score(registry, find_files([demo / "extracts/cohort"]))
