@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 from nigra.errors import InputError
 from nigra.etl.emr import layouts
-from nigra.etl.emr.draft import draft_mapping
+from nigra.etl.emr.draft import drafting
 from nigra.etl.harmonise import harmonise
 from nigra.etl.publish import Accept, publish
 from nigra.etl.read.extract import Extract, NothingRecognisedError, read_built_in, split_by_source
@@ -17,7 +16,7 @@ from nigra.etl.tables import Harmonised
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.mapping_file import parse_mapping
 from nigra.schemas.sources.emr import STANDARD
-from nigra.workspace import Workspace, replacing
+from nigra.workspace import Workspace
 
 _URL = re.compile(r"[^/]{2,}:/")  # also a mistyped one, whose password "no such path" would repeat
 
@@ -103,27 +102,11 @@ def ingest(
     urls = [str(path) for path in paths if is_url(path)]
     files = find_files(Path(path) for path in paths if path not in urls)
     extracts = [layouts.read_url(url, mapping or STANDARD["omop"]) for url in urls]
-    try:
+    with drafting(workspace, files, mapping):
         extracts += _read_files(files, mapping) if files else []
-    except NothingRecognisedError as refusal:
-        has_mapping = mapping or any(own for own, _ in split_by_source(files))
-        raise refusal if has_mapping else _with_draft(refusal, files, workspace) from None
     sources = [harmonise(extract, workspace.settings.ledd_scheme) for extract in _named(extracts, name)]
     for source in sources:
         # A hospital's export may have people but neither encounters nor scores. A study's never does.
         if (source.participants if source.mapping.layout in STANDARD else source.visits).is_empty():
             raise InputError(f"The files of {source.mapping.source} hold no visits; give the whole extract.")
     return publish(workspace, sources, accept), sources
-
-
-def _with_draft(refusal: InputError, files: Sequence[RawFile], workspace: Workspace) -> InputError:
-    """Write a draft mapping, never over one that its user has begun to finish, and name it in the refusal."""
-    text = draft_mapping(files)
-    if text is None:
-        return refusal
-    folder = workspace.folder("mappings")
-    paths = (folder / f"draft-{number}.toml" for number in count(1))
-    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
-    with replacing(path) as draft:
-        draft.write_bytes(text.encode())
-    return InputError(f"{str(refusal).removesuffix('.')} (a draft to finish is at {path}).")

@@ -3,10 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 
+from nigra.errors import InputError
+from nigra.etl.read.extract import NothingRecognisedError, split_by_source
 from nigra.etl.read.files import RawFile, source_files
 from nigra.etl.read.sheets import TABLE_SUFFIXES, Header, headers
 from nigra.schemas.instruments import CONCEPTS
+from nigra.schemas.mapping import Mapping
+from nigra.workspace import Workspace, replacing
 
 _PERSON = {
     "participant": r"(participant|patient|subject|person|record|study)(_?(id|no|number))?|id|mrn",
@@ -30,20 +36,41 @@ _OPENING = """\
 # A draft made from headers alone. Check each line, fill in those that start with #, and give it to --mapping.
 source = "my-source"
 # time_unit = "date"  # or "days", "weeks", "months" or "years" since baseline
+# assume_state = "untreated"  # or "off" or "on", if no column has the motor exams' state
+# concepts.my_measure = { unit = "m/s", worse = "lower" }  # for each measure that is not a known concept
 """
+_PARTS = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 
 
-def draft_mapping(files: Sequence[RawFile]) -> str | None:
-    """The draft, or None if no file has a header."""
-    tables, is_redcap = [], False
-    for file in source_files(files):
-        if file.path.suffix.lower() in TABLE_SUFFIXES:
-            for _, candidates in headers(file.name, file.content()):
-                if names := _names(candidates):
-                    tables.append("\n".join(_table(file.path.name, names)))
-                    is_redcap |= any(name.startswith("redcap_") for name in names)
-    layout = 'layout = "redcap"\n' if is_redcap else ""
-    return "\n".join([_OPENING + layout, *tables]) if tables else None
+@contextmanager
+def drafting(workspace: Workspace, files: Sequence[RawFile], mapping: Mapping | None) -> Iterator[None]:
+    """If unmapped `files` are not recognised, the refusal names a draft. One that has been edited is never replaced."""
+    try:
+        yield
+    except NothingRecognisedError as refusal:
+        if mapping or any(own for own, _ in split_by_source(files)) or not (text := _draft(files)):
+            raise
+        paths = (workspace.folder("mappings") / f"draft-{number}.toml" for number in count(1))
+        path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())
+        raise InputError(f"{str(refusal).removesuffix('.')} (finish the draft {path} for --mapping).") from None
+
+
+def _draft(files: Sequence[RawFile]) -> str | None:
+    """None if no file has a header."""
+    sheets = [
+        (file.path.name, names)
+        for file in source_files(files)
+        if file.path.suffix.lower() in TABLE_SUFFIXES
+        for _, candidates in headers(file.name, file.content())
+        if (names := _names(candidates))
+    ]
+    is_redcap = any(name.startswith("redcap_") for _, names in sheets for name in names)
+    lines = [_OPENING + 'layout = "redcap"\n' * is_redcap]
+    for file, names in sheets:  # a lone table needs no file name, and so fits next month's file too
+        lines += ["[[tables]]", *[f"file = {_quoted(file)}"] * (len(sheets) > 1), *_table(names), ""]
+    return "\n".join(lines) if sheets else None
 
 
 def _plain(name: str) -> str:
@@ -62,11 +89,10 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "")
 
 
-def _table(file: str, names: list[str]) -> Iterator[str]:
+def _table(names: list[str]) -> Iterator[str]:
     def named(pattern: str) -> list[str]:
         return [name for name in names if re.fullmatch(pattern, _plain(name))]
 
-    yield from ("[[tables]]", f"file = {_quoted(file)}")
     is_log = bool(named(_PRESCRIPTION["drug"])) and not any(_plain(name) in CONCEPTS for name in names)
     left = dict.fromkeys(names)
     for role, pattern in (_PERSON | (_PRESCRIPTION if is_log else _VISIT)).items():
@@ -75,11 +101,15 @@ def _table(file: str, names: list[str]) -> Iterator[str]:
             yield f"{role} = {_quoted(found[0])}"
         else:
             yield f'# {role} = ""'
-    for name in left:
-        # The word UPDRS never tells which of the two scales a column holds.
-        is_sure = _plain(name) in CONCEPTS and not _plain(name).startswith("updrs")
-        if is_log:
-            yield f"# not used: {_quoted(name)}"
-        else:
-            yield f"measures.{_plain(name)} = {_quoted(name)}" if is_sure else f"# measures.CONCEPT = {_quoted(name)}"
-    yield ""
+    if not is_log:
+        yield '# cohort = { constant = "patient" }  # or a column'
+    yield from (f"# not used: {_quoted(name)}" if is_log else _measure(name) for name in left)
+
+
+def _measure(name: str) -> str:
+    concept = "_".join(_PARTS.get(word, word) for word in _plain(name).split("_") if word != "part")
+    if concept not in CONCEPTS:
+        return f"# measures.CONCEPT = {_quoted(name)}"
+    if concept.startswith("updrs"):  # that word never tells which of the two scales a column holds
+        return f"# measures.{concept} = {_quoted(name)}  # only if it is the original UPDRS"
+    return f"measures.{concept} = {_quoted(name)}"

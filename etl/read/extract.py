@@ -155,7 +155,7 @@ class _Reading:
                 hint = f" ({name} lacks {', '.join((fit.absent_keys + fit.absent_contents)[:4])})"
             sources = " or ".join(mapping.source for mapping in self.mappings)
             raise NothingRecognisedError(
-                f"No file has the columns of a table of {sources}{hint}; give a --mapping that fits your files."
+                f"No file has the columns of a table of {sources}{hint}; give a mapping that fits your files."
             )
 
 

@@ -38,6 +38,7 @@ def score(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Score visits with the champion models, one row a visit."""
+    from nigra.etl.emr.draft import drafting
     from nigra.etl.ingest import load_mapping
     from nigra.etl.output import check_destination, write_table
     from nigra.etl.read.files import find_files
@@ -52,11 +53,11 @@ def score(
         raise InputError("--harmonised takes one file that exists, and no --mapping or --name.")
     files = [] if harmonised else find_files(paths)
     registry = Registry(open_workspace(context, workspace))
-    with on_cluster(registry.workspace):
+    with on_cluster(registry.workspace), drafting(registry.workspace, files, given := load_mapping(mapping)):
         if harmonised:
             scores = score_harmonised(registry, paths[0], model)
         else:
-            scores = score(registry, files, load_mapping(mapping), name, model)
+            scores = score(registry, files, given, name, model)
     write_table(scores.slices(), out)
     for source in scores.sources:
         say_account(source)

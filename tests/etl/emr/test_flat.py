@@ -125,24 +125,30 @@ def test_ward_orders(read, unit, day, order, ledd):
     assert read(files, ORDERS.format(unit)).column("ledd") == [ledd]
 
 
-def test_a_draft_mapping_holds_no_cell_and_can_be_finished(tmp_path, run):
+@pytest.mark.parametrize("words", [["ingest"], ["score", "--out", "scores.csv"]])
+def test_a_draft_mapping_holds_no_cell_and_can_be_finished(tmp_path, run, words):
     (tmp_path / "raw").mkdir()
     (tmp_path / "raw/visits.csv").write_text(
-        "Clinic of Ada\nPatient ID;Visit date;MoCA;UPDRS 3\nA77;2020-01-10;28;31\n"
+        "Clinic of Ada\nPatient ID;Visit date;MoCA;UPDRS 3;MDS-UPDRS Part II\nA77;2020-01-10;28;31;9\n"
     )
     (tmp_path / "raw/headless.csv").write_text("Ada,2020-01-10,28\nBea,x,y\n")
-    done = run(tmp_path, "nigra", "ingest", "raw", code=1)
+    done = run(tmp_path, "nigra", *words, "raw", code=1)
     assert (done.stdout, done.stderr.count("\n"), done.stderr.count(". ")) == ("", 1, 0)
     draft = Path(re.search(r"/\S+\.toml", done.stderr)[0])
     assert not re.search("Ada|Bea|A77|2020", draft.read_text())
-    finished = draft.read_text().replace("# measures.CONCEPT", "measures.mds_updrs_3")
+    finished = draft.read_text().replace("# measures.updrs_3", "measures.mds_updrs_3")
     draft.write_text(finished)
     workspace = Workspace(tmp_path / "nigra-workspace")
     with pytest.raises(InputError, match="draft-2"):
         ingest(workspace, [tmp_path / "raw"])
     assert draft.read_text() == finished
+    (tmp_path / "raw/visits.csv").rename(tmp_path / "raw/visits (1).csv")
     _, (source,) = ingest(workspace, [tmp_path / "raw"], load_mapping(draft))
-    assert {("moca", 28), ("mds_updrs_3", 31)} <= set(source.observed().select("concept", "value").rows())
+    assert dict(source.observed().select("concept", "value").rows()) == {
+        "moca": 28,
+        "mds_updrs_2": 9,
+        "mds_updrs_3": 31,
+    }
 
 
 @pytest.mark.parametrize(
