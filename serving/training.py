@@ -19,6 +19,8 @@ from nigra.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMED = 20  # measures, in the log
+
 
 def train(workspace: Workspace, families: Sequence[Family], overrides: dict[str, Any]) -> dict[Version, Verdict]:
     """Fit, judge and register each model. Of several, any that lacks data is skipped."""
@@ -88,6 +90,8 @@ def _fit(plan: Plan) -> Record:
     log.info(
         "Fitting %s to %d visits of %d people from %s.", TITLES[card.family], visits.height, num_people, card.source
     )
+    names = card.selection.concepts
+    log.info("  It reads %s.", ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} measures")
     for note in card.notes:
         log.info("  %s", note)
     began = perf_counter()

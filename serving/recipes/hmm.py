@@ -18,7 +18,9 @@ def recipe(has: Inventory, settings: dict[str, Any]) -> Recipe:
     patients = patient_cohorts(has, settings, ("patient",))
     from_paper = has.having(PAPER_FEATURES)
     notes = lacking(PAPER_FEATURES, from_paper) if "mds_updrs_3_1" in from_paper and "features" not in settings else []
-    features = settings.pop("features", None) or from_paper + has.having(updrs.ITEMS) + has.own_outcomes or has.directed
+    usual = from_paper + has.having(updrs.ITEMS) + has.own_outcomes
+    has_motor_items = bool(has.having([*mds_updrs.PART_3, *updrs.ITEMS]))
+    features = settings.pop("features", None) or (usual if has_motor_items else has.with_other_scales(usual))
     if not features:
         raise UnsupportedDataError(f"{has.mapping.source} has no measure that states could be learned from.")
     has_contrast = bool(patients) and "control" in has.cohorts - set(patients)

@@ -5,7 +5,6 @@ from typing import Any
 
 from nigra import models
 from nigra.errors import InputError, UnsupportedDataError
-from nigra.schemas.instruments import updrs
 from nigra.schemas.selection import Selection
 from nigra.serving.recipes.parts import COVARIATES, Inventory, Recipe, lacking, selection_of
 
@@ -28,8 +27,9 @@ def _outcomes(has: Inventory, settings: dict[str, Any]) -> tuple[list[str], list
     if named:
         return named, []
     from_paper = has.having(_EIGHT)
-    outcomes = [name for name in from_paper + has.own_outcomes or has.directed if name not in updrs.ITEMS]
-    return outcomes, lacking(_EIGHT, from_paper) if from_paper else []
+    if len(from_paper) < len(_EIGHT) / 2:  # this is no study like the paper's
+        return has.with_other_scales(from_paper + has.own_outcomes), []
+    return from_paper + has.own_outcomes, lacking(_EIGHT, from_paper)
 
 
 def trajectories(

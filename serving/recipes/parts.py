@@ -8,6 +8,7 @@ import polars as pl
 
 from nigra.errors import UnsupportedDataError
 from nigra.models.base import Model
+from nigra.schemas.instruments import updrs
 from nigra.schemas.mapping import Mapping
 from nigra.schemas.selection import Selection
 
@@ -33,10 +34,18 @@ class Inventory:
     def own_outcomes(self) -> list[str]:
         return self.having([name for name, concept in self.mapping.concepts.items() if concept.worse])
 
-    @property
-    def directed(self) -> list[str]:
-        """The scales and markers that are known to rise or fall with the disease."""
-        return self.having([name for name, concept in self.mapping.dictionary.items() if concept.worse])
+    def with_other_scales(self, chosen: list[str]) -> list[str]:
+        """`chosen`, then every other scale and marker that worsens with the disease, but no total beside its parts."""
+        dictionary = self.mapping.dictionary
+
+        def parts(name: str) -> set[str]:
+            inputs = {part for derivation in dictionary[name].derivations for part in derivation.inputs}
+            return inputs.union(*map(parts, inputs & dictionary.keys()))
+
+        directed = self.having([name for name, concept in dictionary.items() if concept.worse])
+        others = [name for name in directed if name not in (*chosen, *updrs.ITEMS) and parts(name).isdisjoint(chosen)]
+        summed = set[str]().union(*map(parts, chosen + others))
+        return chosen + [name for name in others if name not in summed]
 
 
 @dataclass(frozen=True)
