@@ -144,6 +144,7 @@ def ui(
         say(f"MLflow will show the runs at http://127.0.0.1:{port}/{runs}\n{_where(folder, url)}")
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, signal.default_int_handler)
+        os.environ.setdefault("PYTHONWARNINGS", "ignore")  # MLflow's are for its own developers
         with subprocess.Popen(command, cwd=folder.folder("mlflow"), start_new_session=True) as server:
             try:
                 raise typer.Exit(min(abs(server.wait()), 1))
