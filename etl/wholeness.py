@@ -5,21 +5,33 @@ from datetime import date
 import polars as pl
 
 from nigra.errors import InputError
+from nigra.etl.diff import comparing
 from nigra.etl.read.extract import OLDER_COPY
 from nigra.etl.read.recognise import download_date
-from nigra.etl.snapshot import Snapshot, attach
+from nigra.etl.snapshot import Snapshot
 
 _FEWEST_LOST = 3
 _REMEDY = "copy it again or, if it is right, accept it with nigra ingest"
 # For each thing that is counted: its name, and what it is counted by within a person.
 _HELD = {
-    "observations": ("'values of ' || concept", "visit_id"),
     "visits": ("'visits'", "visit_id"),
     "medications": ("'prescriptions'", "''"),
     "participants": ("'people'", "''"),
     "participants WHERE cohort IS NOT NULL": ("'diagnoses'", "''"),
     "participants WHERE sex IS NOT NULL AND baseline_age IS NOT NULL": ("'sexes and ages'", "''"),
 }
+# An exam whose state was corrected is removed and added, and so is no loss.
+_LOST_VALUES = """
+    WITH restated AS (
+        SELECT visit, concept FROM changed_values JOIN touched USING (visit) SEMI JOIN old.visits USING (visit_id)
+        WHERE change = 'added' AND state != ''),
+    losses AS (
+        SELECT source, concept, count(*) AS lost
+        FROM changed_values ANTI JOIN restated USING (visit, concept) JOIN touched USING (visit)
+        WHERE change = 'removed' GROUP BY ALL),
+    held AS (
+        SELECT source, concept, count(*) AS held FROM old.observations JOIN owners USING (participant_id) GROUP BY ALL)
+    SELECT source, 'values of ' || concept, lost, lost / held FROM losses JOIN held USING (source, concept)"""
 
 
 def require_whole(previous: Snapshot | None, draft: Snapshot, tolerated_loss: float) -> None:
@@ -56,12 +68,12 @@ def _losses(previous: Snapshot, draft: Snapshot) -> pl.DataFrame:
             for rows, (what, key) in _HELD.items()
         )
 
-    with draft.open() as connection:
-        attach(connection, previous.path, "old")
+    with comparing(previous, draft) as connection:
         query = f"""
             SELECT source, what, sum(greatest(before.held - coalesce(after.held, 0), 0))::BIGINT AS lost,
                 lost / sum(before.held) AS share
             FROM ({counts("old")}) AS before
             LEFT JOIN ({counts("warehouse")}) AS after USING (participant_id, what, key)
-            JOIN old.participants USING (participant_id) GROUP BY source, what"""
+            JOIN old.participants USING (participant_id) GROUP BY source, what
+            UNION ALL ({_LOST_VALUES})"""
         return pl.DataFrame(connection.sql(query))

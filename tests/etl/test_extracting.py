@@ -3,9 +3,11 @@
 import polars as pl
 import pytest
 
-from nigra.etl.diff import diff
+from nigra.errors import InputError
+from nigra.etl.diff import changed_visits, diff
 from nigra.etl.export import export
 from nigra.etl.ingest import ingest
+from nigra.etl.wholeness import require_whole
 from nigra.schemas.mapping_file import parse_mapping
 from nigra.workspace import Workspace
 
@@ -78,3 +80,19 @@ def test_a_diff_counts_changes_and_not_moved_lines(ingested):
     changed = diff(old, new, in_detail=True).filter(pl.col("change") == "changed")
     assert changed["key"].to_list() == ["s:1:1 years", "s:1:1 years off"]
     assert diff(new, new).is_empty()
+
+
+def test_values_that_trade_places_are_a_change(ingested):
+    old, new = ingested(VISITS), ingested(VISITS.replace("300,4,3", "300,3,4"))
+    assert diff(old, new).drop("source").rows() == [("hoehn_yahr", 0, 0, 2)]
+    assert changed_visits(old, new).to_list() == ["s:1:1 years"]
+
+
+def test_a_lost_exam_makes_a_download_incomplete_and_a_corrected_state_does_not(ingested):
+    def download(exams):
+        return ingested("\n".join([VISITS.splitlines()[0], *(f"{n},0,no,300,{exams},1,," for n in range(9)), ""]))
+
+    both, off, on = download("3,2"), download("3,"), download(",3")
+    require_whole(off, on, 0.05)
+    with pytest.raises(InputError, match=r"lacks 9 values of hoehn_yahr \(50%\)"):
+        require_whole(both, off, 0.05)
