@@ -12,6 +12,7 @@ from nigra.models.frames import Floats
 
 TOLERANCE = 0.1  # of each gradient: about that many standard errors from the mode
 ROUNDS = (8, 15, 30, *[60] * 15)  # the steps before each new estimate of the curvature
+ENOUGH_PEOPLE = 2000  # for what need only be roughly right: a start, a curvature or a choice of link
 _PEOPLE_PER_PARAMETER, _MOST_GROUPS = 4, 1000
 _LONGEST_MOVE = 3.0  # of any parameter in a round: farther, the arithmetic may overflow
 
@@ -49,14 +50,15 @@ def _loss(step: Floats, posterior: Posterior, origin: Floats, root: Floats) -> t
 
 def _curvature_root(posterior: Posterior, vector: Floats) -> Floats:
     """From the spread of the gradients of simulated people, who can be as many as it takes."""
-    series, people = posterior.series, len(posterior.series.starts) - 1
+    series = posterior.series.thinned(ENOUGH_PEOPLE)
+    people, everyone = len(series.starts) - 1, len(posterior.series.starts) - 1
     copies = -(-min(_PEOPLE_PER_PARAMETER * len(vector), _MOST_GROUPS) // people)
     rows = np.tile(np.arange(len(series)), copies)
     many = replace(series[rows], person=np.cumsum(np.isinf(series.gaps)[rows]))
     values = posterior.dynamics(vector).simulate(many, np.random.default_rng(0))
     many = replace(many, values=np.where(np.isnan(many.values), np.nan, values))
     _, gradients = replace(posterior, series=many).likelihood(vector, min(copies * people, _MOST_GROUPS))
-    outer, share = gradients.T @ gradients / copies, 0.1 * (len(vector) / len(gradients)) ** 2
+    outer, share = gradients.T @ gradients / (copies * people / everyone), 0.1 * (len(vector) / len(gradients)) ** 2
     # With few gradients to a parameter, their spread misses some directions.
     diagonal = share * np.diag(outer) + posterior.prior_curvature(vector)
     return np.asarray(cholesky(outer + np.diag(diagonal)))

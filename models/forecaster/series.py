@@ -26,6 +26,12 @@ class Series:
     def __getitem__(self, rows: Bools | Ints | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def thinned(self, most: int) -> Self:
+        """The rows of at most so many people, evenly spread."""
+        people = len(self.starts) - 1
+        is_kept = np.diff(np.arange(people + 1) * most // max(people, 1)) > 0
+        return self if people <= most else self[is_kept.repeat(np.diff(self.starts))]
+
     @cached_property
     def starts(self) -> Ints:
         """The first row of each person, then the number of rows."""

@@ -9,7 +9,7 @@ from nigra.models.forecaster.dynamics import Dynamics, Outlook
 from nigra.models.forecaster.links import Link
 from nigra.models.forecaster.posterior import Posterior
 from nigra.models.forecaster.reading import Reader
-from nigra.models.forecaster.search import ROUNDS, Mode, climb
+from nigra.models.forecaster.search import ENOUGH_PEOPLE, ROUNDS, Mode, climb
 from nigra.models.forecaster.series import Series
 from nigra.models.frames import Floats, Ints
 from nigra.models.jobs import run_jobs
@@ -43,6 +43,7 @@ def with_best_links(reader: Reader, panel: Panel) -> Reader:
 
 
 def _best_link(link: Link, raw: Series) -> Link:
+    raw = raw.thinned(ENOUGH_PEOPLE)
     later, values = raw.follow_ups, raw.values[:, 0]
     if len(np.unique(raw.person[later])) < FEWEST_PEOPLE:
         return link
@@ -69,7 +70,9 @@ def train(series: Series, rng: np.random.Generator) -> Fit:
     # People are dealt out by their number of visits, so that every fold has its share of the long histories.
     sizes = np.diff(series.starts)
     fold = (np.lexsort((rng.random(len(sizes)), sizes)).argsort() % FOLDS).repeat(sizes)
-    mode = climb(posterior, posterior.start())
+    mode = climb(Posterior(some := series.thinned(ENOUGH_PEOPLE), knots), posterior.start())
+    if some is not series:
+        mode = _refit(series, knots, mode.vector)
     modes = run_jobs(_refit, [(series[fold != number], knots, mode.vector) for number in range(FOLDS)])
     folds = [posterior.dynamics(each.vector) for each in modes]
 
