@@ -111,6 +111,13 @@ class Bench:
         self.workspace = Workspace.create(self.folder / "refreshed")
         yield "refresh, the first", partial(self.twice, "refresh", "raw")
         yield "refresh, unchanged", partial(self.twice, "refresh", "raw")
+        yield "refresh, a new download", self.new_download
+
+    def new_download(self):
+        """It has lost a few of the clinic's visits, so that one model is trained again."""
+        lines = (visits := self.folder / "raw/emr/visits.csv").read_bytes().splitlines(keepends=True)
+        visits.write_bytes(b"".join(lines[: -len(lines) // 100]))
+        return self.twice("refresh", "raw")
 
     def difference(self):
         """Between two studies, in which nearly every value differs."""

@@ -24,7 +24,8 @@ from nigra.models.ltjmm.diagnostics import Diagnostics
 from nigra.models.ltjmm.posterior import Density, Posterior
 
 TUNE = 100  # before each leg, for the step size and a diagonal mass matrix
-PILOT = 300  # draws a chain that only refine the approximation
+PILOT = 300  # draws a chain that refine the approximation
+EASY_ESS = 0.5  # the share of a pilot's draws that must be effective for them to be kept
 REFINING_POINTS = 2000
 TARGET_ACCEPT = (0.85, 0.95, 0.99)  # the next is tried after a divergence
 _BUILDING = Lock()  # PyTensor's configuration is global, and compiling changes it
@@ -72,6 +73,8 @@ def sample(
         gradients += sum(leg.gradients for leg in legs)
         if pilot:
             length, pilot = min(draws, max_draws), False
+            if length > PILOT and not divergences and arviz.ess(points).min() > EASY_ESS * chains * PILOT:
+                kept, length = points, length - PILOT
         elif divergences and level + 1 < len(TARGET_ACCEPT):
             # A step that diverges also biases the draws around it, so none made with it is kept.
             kept, level, length = kept[:, :0], level + 1, points.shape[1]
