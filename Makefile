@@ -18,7 +18,7 @@ lint: install
 	$(RUN) lint-imports
 
 install: $(UV)
-	$(UV) sync --locked --python '>=3.12'
+	$(UV) sync --locked
 
 .tools/bin/uv:
 	$(PYTHON) -m pip install --quiet --target .tools uv

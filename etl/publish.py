@@ -48,7 +48,7 @@ def publish(workspace: Workspace, sources: Sequence[Harmonised], accept: Accept 
                 _build(draft, sources, previous, pl.DataFrame([about]).cast({"previous": pl.String}))
                 if accept:
                     accept(previous, Snapshot(draft))
-        except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, duckdb.OutOfMemoryException):
+        except duckdb.IOException, duckdb.FatalException, duckdb.TransactionException, duckdb.OutOfMemoryException:
             raise UnavailableError(
                 f"The snapshot could not be written in {folder}; free some disk or memory."
             ) from None

@@ -43,7 +43,7 @@ class Snapshot:
             return snapshot
         raise InputError(f"The workspace {workspace.root} has no data yet; run nigra ingest first.")
 
-    def sibling(self, name: str) -> "Snapshot":
+    def sibling(self, name: str) -> Snapshot:
         """Another snapshot of this workspace, by its id or its file's name."""
         path = self.path.with_stem(Path(name).stem or "none")
         if not path.exists():

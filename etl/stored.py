@@ -28,7 +28,7 @@ def _batches(source: Harmonised) -> Iterator[pl.DataFrame]:
         rows.select("visit", state, "value", place, concept=pl.lit(number, pl.Int16))
         for number, rows in enumerate(source.by_concept.values())
     )
-    for batch in batched(queries, _ROWS_AT_ONCE // (source.visits.height + 1) + 1):
+    for batch in batched(queries, _ROWS_AT_ONCE // (source.visits.height + 1) + 1, strict=False):
         yield pl.concat(batch).collect(engine="in-memory")  # streaming has a high fixed cost a query
 
 

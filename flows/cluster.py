@@ -24,7 +24,7 @@ def on_cluster(workspace: Workspace) -> Iterator[None]:
     with DaskTaskRunner(address=address, client_kwargs={"timeout": _PATIENCE}) as runner:
         try:
             runner.client.wait_for_workers(1, timeout=_PATIENCE)
-        except (OSError, TimeoutError):
+        except OSError, TimeoutError:
             raise UnavailableError(
                 f"No Dask worker answers at {address}; start one, or unset dask_scheduler."
             ) from None

@@ -103,7 +103,7 @@ def _started(workspace: Workspace, lasting: socket.socket | None, flow: str | No
 def _require_answer(url: str, seconds: float, complaint: str) -> None:
     try:
         httpx.get(f"{url.rstrip('/')}/health", timeout=seconds, trust_env=False).raise_for_status()
-    except (httpx.HTTPError, httpx.InvalidURL):
+    except httpx.HTTPError, httpx.InvalidURL:
         raise UnavailableError(complaint) from None
 
 

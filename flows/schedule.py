@@ -23,7 +23,7 @@ def next_time(cron: str, timezone: str | None) -> datetime:
     try:
         if len(cron.split()) == 5:
             return next(CronSim(cron, datetime.now(ZoneInfo(zone))))
-    except (CronSimError, StopIteration):
+    except CronSimError, StopIteration:
         pass
     raise InputError('The schedule must be five cron fields that name a real time, such as "0 2 * * *" for 02:00.')
 

@@ -80,13 +80,13 @@ class Model(BaseEstimator):  # type: ignore[misc]
             if manifest["format"] > FORMAT:
                 raise InputError(f"The model in {folder} was saved by a newer Nigra; upgrade to read it.")
             content = (folder / manifest["arrays"]).read_bytes()
-        except (OSError, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
+        except OSError, KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError:
             raise InputError(f"{folder} holds no whole saved model; give the folder that save wrote.") from None
         if _arrays_name(content) != manifest["arrays"]:
             raise InputError(f"The arrays of the model in {folder} are damaged; restore them or fit it again.")
         try:
             model = _decode(manifest["model"], dict(np.load(io.BytesIO(content), allow_pickle=False)))
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise InputError(f"{MANIFEST} in {folder} has been altered; restore it or fit the model again.") from None
         if not isinstance(model, cls):
             raise InputError(f"{folder} holds a {type(model).__name__}; load it with that class.")

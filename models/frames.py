@@ -62,7 +62,7 @@ def blanks(rows: int, kind: pl.DataType) -> pl.Series:
 def _from_pandas(frame: pd.DataFrame, name: str) -> pl.Series:
     try:
         return pl.Series(name, pl.from_pandas(frame[name]))
-    except (NotImplementedError, TypeError, ValueError):
+    except NotImplementedError, TypeError, ValueError:
         raise InputError(f"Column {name!r} is repeated, or of mixed or odd types; give it one plain type.") from None
 
 

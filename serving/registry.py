@@ -57,7 +57,7 @@ class Registry:
         self._bundles: dict[Version, Bundle] = {}
 
     @cached_property
-    def client(self) -> "MlflowClient":
+    def client(self) -> MlflowClient:
         """MLflow's client, on a store that has the published model."""
         with self._writing():
             client = tracking.connect(self.workspace)
@@ -160,7 +160,7 @@ class Registry:
             self._crown(self.client, earlier)
         return earlier
 
-    def _register(self, client: "MlflowClient", name: str, record: Record, verdict: Verdict) -> Version:
+    def _register(self, client: MlflowClient, name: str, record: Record, verdict: Verdict) -> Version:
         tags = record.tags | {key: f"{record.metrics[key]:.4f}" for key in _LISTED_METRICS if key in record.metrics}
         if reigning := _champions(client).get(name):
             tags["previous_champion"] = str(reigning.number)
@@ -179,7 +179,7 @@ class Registry:
         return version
 
     @staticmethod
-    def _crown(client: "MlflowClient", version: Version) -> None:
+    def _crown(client: MlflowClient, version: Version) -> None:
         client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
 
     def _tags(self, version: Version) -> dict[str, str]:
@@ -200,10 +200,10 @@ class Registry:
             yield
 
 
-def _champions(client: "MlflowClient") -> dict[str, Version]:
+def _champions(client: MlflowClient) -> dict[str, Version]:
     numbers = {model.name: model.aliases.get(CHAMPION) for model in client.search_registered_models()}
     return {name: _version(client.get_model_version(name, number)) for name in NAMES if (number := numbers.get(name))}
 
 
-def _version(found: "ModelVersion") -> Version:
+def _version(found: ModelVersion) -> Version:
     return Version(found.name, int(found.version), found.run_id or "")

@@ -71,7 +71,7 @@ def aliased(workspace: Workspace, alias: str) -> list[tuple[str, int, str]]:
         return connection.execute(f"{query} WHERE alias = ?", [alias]).fetchall() if is_made else []
 
 
-def connect(workspace: Workspace) -> "MlflowClient":
+def connect(workspace: Workspace) -> MlflowClient:
     """A client of a store that has the experiment. The caller is `quiet`, and holds the lock on MLflow."""
     from mlflow import MlflowClient, MlflowException
 
@@ -95,7 +95,7 @@ def connect(workspace: Workspace) -> "MlflowClient":
 
 
 @contextmanager
-def logged(client: "MlflowClient", workspace: Workspace, name: str, record: Record) -> Iterator["RunInfo"]:
+def logged(client: MlflowClient, workspace: Workspace, name: str, record: Record) -> Iterator[RunInfo]:
     """A run with all of `record` in it, which ends with the block. The caller holds the lock."""
     from mlflow.entities import Metric, Param
 
@@ -119,7 +119,7 @@ def logged(client: "MlflowClient", workspace: Workspace, name: str, record: Reco
     client.set_terminated(run.run_id)
 
 
-def _log_artifacts(client: "MlflowClient", run_id: str, record: Record, workspace: Workspace) -> None:
+def _log_artifacts(client: MlflowClient, run_id: str, record: Record, workspace: Workspace) -> None:
     scratch = workspace.folder("mlflow") / "outgoing"
     shutil.rmtree(scratch, ignore_errors=True)  # a run that was killed leaves it behind
     try:

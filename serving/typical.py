@@ -44,11 +44,11 @@ class Typical(Strict):
     groups: list[Limits]
     has_cohorts: bool  # whether diagnoses were recorded
 
-    def count(self, visits: Vetted, rows: Ints) -> "Counts":
+    def count(self, visits: Vetted, rows: Ints) -> Counts:
         """The counts of some `rows` of a batch. Those of different people add up."""
         return _count(visits, _one_each(visits, rows), self.cuts)
 
-    def differences(self, counts: "Counts") -> list[str]:
+    def differences(self, counts: Counts) -> list[str]:
         """How the batch that was counted is unlike the training visits, in a clause for each way."""
         found = np.zeros((len(_VERDICTS), len(self.cuts)), dtype=bool)
         for (cohort, period), size in counts.people.items():
@@ -77,7 +77,7 @@ class Counts:
     people: Counter[Group] = field(default_factory=Counter)
     cells: dict[Group, Ints] = field(default_factory=dict)  # (5, measures)
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         shared = {group: self.cells[group] + other.cells[group] for group in self.cells.keys() & other.cells.keys()}
         return Counts(self.people + other.people, self.cells | other.cells | shared)
 

@@ -63,7 +63,7 @@ class DatabaseStore:
                 yield column.is_(None)
             is_number = isinstance(column.type, sql.Integer | sql.Numeric | sql.Float)
             values = [int(text) for text in texts if text.removeprefix("-").isdecimal()] if is_number else texts
-            yield from (column.in_(batch) for batch in batched(values, _VALUES_A_QUERY))
+            yield from (column.in_(batch) for batch in batched(values, _VALUES_A_QUERY, strict=False))
 
     def _select(self, names: Sequence[str]) -> sql.Select[*tuple[Any, ...]]:
         # Untyped, so that SQLAlchemy does not parse the cells: SQLite keeps whatever it was given.
@@ -104,7 +104,7 @@ def read_database(address: str, mapping: Mapping) -> Extract:
         raise InputError("This database's driver is not installed; for PostgreSQL, install nigra[postgres].") from None
     except InputError:
         raise
-    except (sql.exc.ArgumentError, ValueError):
+    except sql.exc.ArgumentError, ValueError:
         raise InputError("The database's URL cannot be read; write it as postgresql://user@host/name.") from None
     step = "opened; check the URL and the password, and that its server runs"
     try:

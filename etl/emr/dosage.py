@@ -61,7 +61,7 @@ def later(start: str, days: float) -> str:
     """The day so many days on, or nothing if `start` is no whole date."""
     try:
         return (date.fromisoformat(start) + timedelta(days=round(days))).isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return ""
 
 

@@ -33,7 +33,7 @@ def _unpacked(name: str, content: bytes) -> bytes:
     try:
         with gzip.open(io.BytesIO(content)) as stream:
             unpacked = stream.read(room + 1)
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise InputError(f"{name} is damaged or cut short; copy or download it again.") from None
     if len(unpacked) > room:
         raise InputError(f"{name} unpacks to over 2 GB or {MAX_EXPANSION} times its size; unpack it yourself.")

@@ -39,7 +39,7 @@ class RawFile:
             raise InputError(f"{self.name} is over the limit of 2 GB a file; split it.")
         try:
             return self.load()
-        except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
+        except OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error:
             raise InputError(f"{self.name} is damaged, locked or encrypted; copy or download it again.") from None
 
 

@@ -132,5 +132,5 @@ def download_date(file_name: str) -> date:
     stamps = re.findall(r"(?<!\d)(\d{1,2}[A-Za-z]{3}\d{4}|\d{8})(?!\d)", name)
     try:
         return datetime.strptime(stamps[-1], "%Y%m%d" if stamps[-1].isdigit() else "%d%b%Y").date()
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         return date.min

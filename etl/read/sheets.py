@@ -37,7 +37,7 @@ class Column:
         self._encoded = texts, index
 
     @staticmethod
-    def of(cells: pl.Series) -> "Column":
+    def of(cells: pl.Series) -> Column:
         return _RawColumn(cells.to_arrow(compat_level=pl.CompatLevel.oldest()))
 
     @property
@@ -55,7 +55,7 @@ class Column:
     def is_blank(self) -> NDArray[np.bool_]:
         return ~self.holds(bool)
 
-    def take(self, rows: NDArray[np.bool_]) -> "Column":
+    def take(self, rows: NDArray[np.bool_]) -> Column:
         index = self.index[rows]
         is_kept = np.bincount(index, minlength=len(self.texts)) > 0
         return Column(list(compress(self.texts, is_kept)), (np.cumsum(is_kept, dtype=np.int32) - 1)[index])
@@ -96,12 +96,12 @@ class Sheet:
     def num_rows(self) -> int:
         return len(self.lines) + len(self.ragged) if self.rows_in_file is None else self.rows_in_file
 
-    def take(self, rows: NDArray[np.bool_]) -> "Sheet":
+    def take(self, rows: NDArray[np.bool_]) -> Sheet:
         if rows.all():
             return self
         return replace(self, columns=[column.take(rows) for column in self.columns], lines=self.lines[rows])
 
-    def without_blank_rows(self) -> "Sheet":
+    def without_blank_rows(self) -> Sheet:
         is_blank = np.ones(len(self.lines), dtype=bool)
         for column in self.columns:
             if is_blank.any():
@@ -219,7 +219,7 @@ def _workbook_headers(name: str, content: bytes) -> Iterator[tuple[str, list[Hea
             check_expansion(archive, name)
         workbook = fastexcel.read_excel(content)
         grids = {title: _grid(workbook, title) for title in workbook.sheet_names}
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+    except zipfile.BadZipFile, fastexcel.FastExcelError:
         raise InputError(f"{name} is not a whole, unencrypted workbook; save or download it again.") from None
     for title, grid in grids.items():
         sheet_name = f"{name}#{title}" if len(grids) > 1 else name

@@ -47,14 +47,14 @@ class Covariates:
     severity_sds: Floats  # (people, 2): non-tremor, tremor
 
     @classmethod
-    def of(cls, others: Mapping[str, Floats], severities: Floats, severity_sds: Floats) -> "Covariates":
+    def of(cls, others: Mapping[str, Floats], severities: Floats, severity_sds: Floats) -> Covariates:
         loaded = {name: (severities * loading).sum(axis=1) for name, loading in LOADINGS.items()}
         return cls({**others, **loaded}, np.nan_to_num(severity_sds))
 
-    def at(self, people: Ints | Bools | slice) -> "Covariates":
+    def at(self, people: Ints | Bools | slice) -> Covariates:
         return Covariates({name: values[people] for name, values in self.values.items()}, self.severity_sds[people])
 
-    def or_typical(self) -> "Covariates":
+    def or_typical(self) -> Covariates:
         """With the reference value wherever one is unknown: for warnings, never for a forecast."""
         return Covariates({name: np.nan_to_num(values) for name, values in self.values.items()}, self.severity_sds)
 

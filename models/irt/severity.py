@@ -40,7 +40,7 @@ class Severity:
         _summarise(np.vstack(tables), rows, GRID, result)
         return cls(*result)
 
-    def at(self, rows: Ints) -> "Severity":
+    def at(self, rows: Ints) -> Severity:
         """The entries at `rows`; row -1 is none."""
         return Severity(*(np.append(values, np.nan)[rows] for values in vars(self).values()))
 

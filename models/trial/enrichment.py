@@ -32,7 +32,7 @@ class Rule:
             )
         return cls(column, lowest, highest)
 
-    def settled(self, values: Floats) -> "Rule":
+    def settled(self, values: Floats) -> Rule:
         """This rule or, if it has no limits, the round lower limit that admits closest to half of `values`."""
         values = np.sort(values[~np.isnan(values)])
         if (self.lowest, self.highest) != (-inf, inf) or not len(values) or values[0] == values[-1]:

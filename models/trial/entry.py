@@ -27,10 +27,10 @@ class FollowUp:
     years: Floats
     values: Floats
 
-    def where(self, rows: Bools) -> "FollowUp":
+    def where(self, rows: Bools) -> FollowUp:
         return FollowUp(self.person[rows], self.years[rows], self.values[rows])
 
-    def among(self, people: Bools) -> "FollowUp":
+    def among(self, people: Bools) -> FollowUp:
         return self.where(people[self.person])
 
     def fit(self, score: Floats | None = None) -> Mixed:
@@ -38,7 +38,7 @@ class FollowUp:
         terms = None if score is None else score[self.person, None] * np.vander(self.years, 2, increasing=True)
         return fit_mixed(self.person, self.years, self.values, terms)
 
-    def covering(self, years: float, subject: str) -> "FollowUp":
+    def covering(self, years: float, subject: str) -> FollowUp:
         """The stretch that a trial of `years` would see, made longer if visits are too sparse for that."""
         times = pl.DataFrame({"person": self.person, "years": self.years}).unique(maintain_order=True)
         is_enough = (pl.col("years") >= _COVERED * years) & (

@@ -65,7 +65,7 @@ class Estimator:
                 "to slow; choose another outcome or a later entry."
             )
         variances = [self._variance(fit, self._staying(sample)) for fit, sample in zip(fits, samples, strict=True)]
-        sizes = list(map(self.design.effect_size, np.sign(slopes[0]) * slopes, variances))
+        sizes = list(map(self.design.effect_size, np.sign(slopes[0]) * slopes, variances, strict=True))
         return Progression(fits[0], people, slopes, np.array(sizes))
 
     def variance_left(self, later: FollowUp, admitted: Bools, score: Floats) -> Floats:

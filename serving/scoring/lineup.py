@@ -115,7 +115,7 @@ class Lineup:
 
     def _scored(self, shards: Iterable[Shard]) -> Iterator[tuple[Shard, list[tuple[pl.DataFrame, Counts]]]]:
         bundles = list(self.bundles.values())
-        for wave in batched(shards, effective_n_jobs(-1)):
+        for wave in batched(shards, effective_n_jobs(-1), strict=False):
             results = run_jobs(_score_shard, [(bundles, shard.tables) for shard in wave])
             wave = tuple(replace(shard, tables=[]) for shard in wave)
             yield from zip(wave, results, strict=True)

@@ -50,7 +50,7 @@ def from_cells(name: str, cells: NDArray[Any]) -> pl.Series:
         return pl.Series(name, list(map(_word, cells)), dtype=pl.String)
     try:
         return pl.Series(name, cells.astype(float), nan_to_null=True)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return as_numbers(pl.Series(name, list(map(str, cells)), dtype=pl.String))
 
 

@@ -64,7 +64,7 @@ def read_csv(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
 
     try:
         table = stacked(blocks(), names.values())
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         if ragged:
             raise InputError(f"Row {ragged[0]} of the CSV has more or fewer cells than its header; mend it.") from None
         raise InputError("The CSV has an open quote or mixes encodings; save it again as UTF-8.") from None

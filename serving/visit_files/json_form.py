@@ -49,7 +49,7 @@ def _parsed(file: IO[bytes]) -> object:
     try:
         encoding = json.detect_encoding(content)
         return from_json(content if encoding == "utf-8" else content.decode(encoding), cache_strings="keys")
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError("This is not whole JSON in UTF-8; check its brackets, commas and quotes.") from None
 
 
@@ -73,7 +73,7 @@ def _from_json(rows: object, numeric: Sequence[str]) -> pl.DataFrame:
             cells = _matrix(columns, len(names), len(columns[0])).T
         case _:
             raise InputError("Give the visits as a list of records, as lists by column, or as columns and data.")
-    return with_plain_ids(pl.DataFrame(list(map(from_cells, names.values(), cells.T))))
+    return with_plain_ids(pl.DataFrame(list(map(from_cells, names.values(), cells.T, strict=True))))
 
 
 def _matrix(rows: Iterable[Iterable[object]], height: int, width: int) -> NDArray[np.object_]:

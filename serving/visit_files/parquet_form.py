@@ -21,7 +21,7 @@ def read_parquet(file: IO[bytes], numeric: Sequence[str]) -> pl.DataFrame:
         names = wanted(source.schema_arrow.names, numeric)
         batches = source.iter_batches(_BLOCK_ROWS, columns=list(names), use_threads=False)
         return stacked((_typed(as_frame(batch).rename(names)) for batch in batches), names.values())
-    except (pa.ArrowException, OSError, pl.exceptions.PolarsError):
+    except pa.ArrowException, OSError, pl.exceptions.PolarsError:
         raise InputError("This is not a whole Parquet file with plain columns; write it again.") from None
 
 

@@ -88,7 +88,7 @@ def test_the_33_scores_can_be_fitted_one_by_one_with_a_warning(study):
 def test_a_bare_source_keeps_its_item_exhibits_and_shows_a_biased_item(two_sites):
     exhibits = chapter(two_sites, source="north")
     figures = [exhibit.caption for exhibit in exhibits if isinstance(exhibit, Plot)]
-    assert all(map(str.startswith, figures, [*ITEM_FIGURES, "The two severities"]))
+    assert all(map(str.startswith, figures, [*ITEM_FIGURES, "The two severities"], strict=True))
     assert len(figures) == len(ITEM_FIGURES) + 1
     table = find(exhibits, "Differential item functioning between sources (north 120, south 120)").frame
     assert table.sort("chi_square").select("item", "q_value").row(-1) == ("18: speech", "< 0.001")

@@ -27,7 +27,7 @@ _ROWS_ON_A_TERMINAL = 200
 _KINDS_SHOWN = 8
 
 
-def open_workspace(context: typer.Context, folder: Path | None) -> "Workspace":
+def open_workspace(context: typer.Context, folder: Path | None) -> Workspace:
     from nigra.workspace import Workspace
 
     return Workspace.create(folder or context.obj or Path(os.environ.get("NIGRA_WORKSPACE") or "nigra-workspace"))
@@ -37,7 +37,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def show(table: "pl.DataFrame") -> None:
+def show(table: pl.DataFrame) -> None:
     """A table on a terminal, CSV in a pipe."""
     from nigra.etl.output import as_csv
 
@@ -63,7 +63,7 @@ def show(table: "pl.DataFrame") -> None:
         say(f"The first {_ROWS_ON_A_TERMINAL} of {table.height:,} rows; send the output to a file for all of them.")
 
 
-def say_account(source: "Harmonised") -> None:
+def say_account(source: Harmonised) -> None:
     """What became of a source's rows, and the commonest findings that deserve a look."""
     import polars as pl
 
@@ -96,5 +96,5 @@ def say_account(source: "Harmonised") -> None:
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         raise InputError(f"Port {port} of {host} is taken or not ours to use; choose another with --port.") from None

@@ -59,7 +59,7 @@ models = typer.Typer(name="models")
 VersionArgument = Annotated[str, typer.Argument(help="A version, such as ltjmm/2, or a model's name for its champion.")]
 
 
-def _registry(context: typer.Context, folder: Path | None) -> "Registry":
+def _registry(context: typer.Context, folder: Path | None) -> Registry:
     from nigra.serving.registry import Registry
 
     return Registry(open_workspace(context, folder))

@@ -41,7 +41,7 @@ def demo(
         print(demo(folder.root, participants, seed))
 
 
-def _job(workspace: "Workspace", paths: list[str] | None, mapping: Path | None, name: str | None) -> "Refresh":
+def _job(workspace: Workspace, paths: list[str] | None, mapping: Path | None, name: str | None) -> Refresh:
     from nigra.etl.ingest import is_url, load_mapping
     from nigra.serving.refreshing import Refresh
 
@@ -100,7 +100,7 @@ def schedule(
         serve(job.workspace.root, list(job.paths), job.mapping, job.name, cron, zone)
 
 
-def _where(workspace: "Workspace", url: str) -> str:
+def _where(workspace: Workspace, url: str) -> str:
     if workspace.settings.prefect_url:
         return "Its runs are on the Prefect server that prefect_url names."
     return f"Prefect's UI is at {url.removesuffix('/api')}; its password is nigra: and then the workspace's token."

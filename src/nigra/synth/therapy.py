@@ -78,7 +78,7 @@ class Therapy(NamedTuple):
     times: Array
 
     @classmethod
-    def draw(cls, rng: Generator, people: pl.DataFrame, start: Array, end: Array, ticks_a_year: float) -> "Therapy":
+    def draw(cls, rng: Generator, people: pl.DataFrame, start: Array, end: Array, ticks_a_year: float) -> Therapy:
         """Escalate from `start` to `end`: faster in the young, and where other signs outweigh tremor."""
         size = people.height
         older = (people["baseline_age"].to_numpy() - 62) / 10
