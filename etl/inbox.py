@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nigra.errors import UnavailableError
 from nigra.etl.ingest import is_url
+from nigra.etl.read.folders import files_below
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +57,10 @@ class Inbox:
             if not root.exists():
                 name = "One of the inbox's paths" if "@" in str(root) else root  # it may be a URL with a password
                 raise UnavailableError(f"{name} does not exist; check the path, and that its disk is mounted.")
-            for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+            for path in sorted(files_below(root)) if root.is_dir() else [root]:
                 try:
                     facts = path.stat()
                 except FileNotFoundError:  # a transfer's temporary file, since renamed
                     continue
-                if not path.is_dir():
-                    listing.append((path, facts.st_size, facts.st_mtime, facts.st_ctime))
+                listing.append((path, facts.st_size, facts.st_mtime, facts.st_ctime))
         return listing

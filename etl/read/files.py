@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from os import SEEK_END
 from pathlib import Path, PurePosixPath
+from stat import S_ISREG
 from typing import IO
 
 from nigra.errors import InputError
+from nigra.etl.read.folders import files_below, is_hidden, refuse_unreadable
 
 MAX_FILE_BYTES = 2 * 1024**3 - 1
 MAX_ZIP_BYTES = 16 * 1024**3
@@ -101,20 +103,18 @@ def check_expansion(archive: zipfile.ZipFile, name: str) -> None:
         raise InputError(f"{name} unpacks to over 16 GB or {MAX_EXPANSION} times its size; unpack it yourself.")
 
 
-def _is_hidden(path: PurePosixPath) -> bool:
-    return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
-
-
 def _zip_opener() -> _Opener:
     """Opening a zip reads its whole list of members, so the last one stays open."""
     return lru_cache(maxsize=1)(zipfile.ZipFile)
 
 
 def _in_folder(folder: Path, prefix: PurePosixPath, opener: _Opener) -> Iterator[RawFile]:
-    for path in folder.rglob("*"):
-        name = PurePosixPath(path.relative_to(folder).as_posix())
-        if path.is_file() and not _is_hidden(name):
-            yield from _file(path, prefix / name, opener)
+    for path in files_below(folder):
+        try:
+            if not is_hidden(path.name) and S_ISREG(path.stat().st_mode):  # is_file would hide a fault
+                yield from _file(path, prefix / path.relative_to(folder).as_posix(), opener)
+        except OSError as error:
+            refuse_unreadable(error)
 
 
 def _file(path: Path, name: PurePosixPath, opener: _Opener) -> Iterator[RawFile]:
@@ -135,7 +135,7 @@ def _in_zip(path: Path | IO[bytes], name: PurePosixPath, synthetic: bool, opener
     members = [member for member in archive.infolist() if not member.is_dir()]
     synthetic |= any(PurePosixPath(member.filename).name == SYNTHETIC_MARK for member in members)
     for member in members:
-        if not _is_hidden(PurePosixPath(member.filename)):
+        if not any(map(is_hidden, PurePosixPath(member.filename).parts)):
             load = partial(_read_member, opener, path, member.filename)
             yield RawFile(f"{name}/{member.filename}", member.file_size, load, synthetic)
 
