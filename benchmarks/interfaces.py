@@ -174,7 +174,7 @@ def line(*cells):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=900)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=7105)
     parser.add_argument("--only", default="", help="a pattern for the interface and feature, such as 'HTTP|train'")
     options = parser.parse_args()
     heading = ["Interface", "Feature", "Cold s", "Warm s", "GB", "10x: first s", "Again s", "GB", "Time x", "Memory x"]
