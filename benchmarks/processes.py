@@ -3,6 +3,7 @@
 A child's peak memory starts from its parent's size, so this imports nothing large.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -22,6 +23,8 @@ BIN = Path(sys.executable).parent
 
 def measure(*command, **options):
     """The seconds and peak GB of a command that must succeed."""
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")  # forget our own peak, which large replies raise and a child inherits
     with TemporaryFile("w+") as messages:
         began = time.perf_counter()
         process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL, "stderr": messages} | options)
