@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nigra.errors import UnavailableError
 from nigra.etl.ingest import is_url
-from nigra.etl.read.folders import files_below
+from nigra.etl.read.folders import files_below, is_hidden
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Inbox:
 
     def filled(self) -> list[str]:
         """The places that hold anything: a download may be taken away once it has been read."""
-        files = [path for path, *_ in self._listing() if not path.name.startswith(".")]
+        files = [path for path, *_ in self._listing() if not is_hidden(path.name)]
         return [place for place in self.places if is_url(place) or any(path.is_relative_to(place) for path in files)]
 
     def digest(self) -> str:

@@ -66,3 +66,9 @@ def test_a_disks_own_locked_folders_are_passed_over(download, monkeypatch, own):
     (download / own).mkdir()
     lock(monkeypatch, "scandir", download / own)
     assert names(download) == ["motor/exams.csv", "people.csv"]
+
+
+@pytest.mark.parametrize("leftover", [".DS_Store", "~$visits.xlsx"])
+def test_an_inbox_of_hidden_files_is_empty(tmp_path, leftover):
+    (tmp_path / leftover).touch()
+    assert Inbox([str(tmp_path)]).filled() == []
